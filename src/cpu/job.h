@@ -1,0 +1,36 @@
+// The unit of work of a CPU kernel: arrays that share one geometry.
+#pragma once
+
+#include <cstdint>
+
+#include "src/core/plan.h"
+
+namespace pyronn {
+
+constexpr int kMaxItems = 16;
+
+struct Job : Sizes {
+  Layout layout;
+  Optics optics;
+  int axes;
+  const View* view;
+  int64_t view_stride;  // in floats, of the caller's sinogram
+  int threads;
+  int items;  // above 1 only in the planar layout
+  const float* input[kMaxItems];
+  float* output[kMaxItems];
+};
+
+// The kernels, as compiled for one instruction set.
+struct Kernels {
+  const char* name;
+  int lanes;  // a job takes up to twice as many items
+  void (*run)(Operator op, const Job& job);
+};
+
+extern const Kernels kPortableKernels;
+#ifdef __x86_64__
+extern const Kernels kAvx2Kernels;
+#endif
+
+}  // namespace pyronn

@@ -1,0 +1,22 @@
+// Everything that the kernels include and that is not theirs. It comes before the instruction set
+// is switched, or the linker could give other code an AVX2 copy of an inline function.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <vector>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "src/core/scratch.h"
+#include "src/core/thread_pool.h"
+#include "src/core/view.h"
+#include "src/cpu/job.h"
+
+#define PYRONN_INLINE inline __attribute__((always_inline))

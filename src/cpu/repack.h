@@ -1,0 +1,143 @@
+// Copies between the caller's arrays and the kernels' layouts, as blocks of vector transposes.
+#pragma once
+
+#include "src/core/optics.h"
+
+namespace pyronn::PYRONN_TARGET {
+
+// to(c)[r] = from(r)[c] for r < rows and c < columns; with kAdd, +=.
+template <bool kAdd = false, class From, class To>
+PYRONN_INLINE void transpose_copy(int rows, int columns, const From& from, const To& to) {
+  for (int r0 = 0; r0 < rows; r0 += kLanes) {
+    for (int c0 = 0; c0 < columns; c0 += kLanes) {
+      if (r0 + kLanes <= rows && c0 + kLanes <= columns) {
+        Vec block[kLanes];
+        for (int r = 0; r < kLanes; ++r) block[r] = load(from(r0 + r) + c0);
+        transpose(block);
+        for (int c = 0; c < kLanes; ++c) {
+          float* target = to(c0 + c) + r0;
+          store(target, kAdd ? load(target) + block[c] : block[c]);
+        }
+        continue;
+      }
+      for (int r = r0; r < std::min(r0 + kLanes, rows); ++r) {
+        const float* source = from(r);
+        for (int c = c0; c < std::min(c0 + kLanes, columns); ++c) {
+          to(c)[r] = kAdd ? to(c)[r] + source[c] : source[c];
+        }
+      }
+    }
+  }
+}
+
+PYRONN_INLINE void fill_zero(float* to, int64_t count) {
+  std::memset(to, 0, count * sizeof(float));
+}
+
+// Rows of a matrix, for transpose_copy.
+template <class Float>
+struct Strided {
+  Float* data;
+  int64_t stride;
+
+  PYRONN_INLINE Float* operator()(int row) const { return data + row * stride; }
+};
+
+template <class Float>
+Strided(Float*, int64_t) -> Strided<Float>;
+
+// A caller's array seen as rows of nq x np cells. Either p or the rows are contiguous.
+struct Stack {
+  int rows, nq, np;
+  int64_t row_stride, q_stride, p_stride;
+
+  PYRONN_INLINE int64_t offset(int row, int q, int p) const {
+    return row * row_stride + q * q_stride + p * p_stride;
+  }
+};
+
+// The slices across an axis of the volume.
+inline Stack slices_of(const Job& job, int axis) {
+  const int64_t strides[3] = {1, job.n[0], int64_t{job.n[0]} * job.n[1]};
+  const int p = p_axis(axis), q = q_axis(axis);
+  return {job.n[axis], job.n[q], job.n[p], strides[axis], strides[q], strides[p]};
+}
+
+inline Stack views_of(const Job& job) {
+  return {job.views, job.nv, job.nu, job.view_stride, job.nu, 1};
+}
+
+enum class Transfer { kRead, kWrite, kAdd };
+
+// Moves `rows` x `np` cells, from `offset` on in the job's arrays, to or from `cells`, where each
+// cell is kWidth floats, one for each item.
+template <int kWidth, Transfer kHow>
+void transfer(const Job& job, const Stack& stack, int64_t offset, int rows, int np,
+              Strided<float> cells) {
+  const bool along_p = stack.p_stride == 1;
+  const auto move = [&](int lines, int count, const auto& array_offset, const auto& packed) {
+    // Each of the array's `lines` holds `count` floats; packed(k) gets the k-th of every line.
+    if constexpr (kHow == Transfer::kRead) {
+      transpose_copy(lines, count, [&](int k) { return array_offset(job.input, k); }, packed);
+    } else {
+      transpose_copy<kHow == Transfer::kAdd>(count, lines, packed,
+                                             [&](int k) { return array_offset(job.output, k); });
+    }
+  };
+  if constexpr (kWidth > 1) {
+    for (int line = 0; line < (along_p ? rows : np); ++line) {
+      const int64_t start = offset + line * (along_p ? stack.row_stride : stack.p_stride);
+      move(
+          job.items, along_p ? np : rows, [&](auto* items, int k) { return items[k] + start; },
+          along_p ? Strided{cells(line), kWidth}
+                  : Strided{cells.data + line * kWidth, cells.stride});
+    }
+  } else if (!along_p) {
+    move(
+        np, rows, [&](auto* items, int p) { return items[0] + offset + p * stack.p_stride; },
+        cells);
+  } else {
+    for (int row = 0; row < rows; ++row) {
+      const int64_t start = offset + row * stack.row_stride;
+      float* packed = cells(row);
+      for (int p = 0; p < np; ++p) {
+        if (kHow == Transfer::kRead) packed[p] = job.input[0][start + p];
+        if (kHow == Transfer::kWrite) job.output[0][start + p] = packed[p];
+        if (kHow == Transfer::kAdd) job.output[0][start + p] += packed[p];
+      }
+    }
+  }
+}
+
+// The k-th block of `size` among n cells.
+PYRONN_INLINE Range block_of(int64_t k, int size, int n) {
+  const int begin = static_cast<int>(k) * size;
+  return {begin, std::min(begin + size, n)};
+}
+
+PYRONN_INLINE int count_of(Range range) { return range.end - range.begin; }
+
+PYRONN_INLINE Range overlap(Range a, Range b) {
+  return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
+}
+
+// The centred coordinates of a range of n cells, with a margin on both sides.
+PYRONN_INLINE Span<float> span_of(Range range, int n, float margin) {
+  return {range.begin - middle(n) - margin, range.end - 1 - middle(n) + margin};
+}
+
+// Calls body(a, b, c, scratch) for every block of a 3D index space, in parallel. Each call has
+// `floats` of scratch to itself.
+template <class Body>
+void for_each_block(const Job& job, const int (&n)[3], const int (&size)[3], int64_t floats,
+                    const Body& body) {
+  const int64_t nb = ceil_div(n[1], size[1]), nc = ceil_div(n[2], size[2]);
+  const int64_t tasks = ceil_div(n[0], size[0]) * nb * nc, stride = (floats + 31) / 16 * 16;
+  const Scratch scratch(std::min<int64_t>(job.threads, tasks) * stride);
+  parallel_for(tasks, job.threads, [&](int64_t task, int slot) {
+    body(block_of(task / nc / nb, size[0], n[0]), block_of(task / nc % nb, size[1], n[1]),
+         block_of(task % nc, size[2], n[2]), scratch.data() + slot * stride);
+  });
+}
+
+}  // namespace pyronn::PYRONN_TARGET

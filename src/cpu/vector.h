@@ -1,0 +1,38 @@
+// What all instruction sets share, on top of their vector header.
+#pragma once
+
+namespace pyronn::PYRONN_TARGET {
+
+PYRONN_INLINE float minimum(float a, float b) { return a < b ? a : b; }
+PYRONN_INLINE float maximum(float a, float b) { return a > b ? a : b; }
+PYRONN_INLINE float magnitude(float a) { return __builtin_fabsf(a); }
+PYRONN_INLINE float root(float a) { return __builtin_sqrtf(a); }
+PYRONN_INLINE float round_down(float a) { return __builtin_floorf(a); }
+PYRONN_INLINE Vec magnitude(Vec a) { return (Vec)((Ints)a & 0x7fffffff); }
+
+PYRONN_INLINE Ints truncate(Vec a) { return __builtin_convertvector(a, Ints); }
+
+template <class T = Vec>
+PYRONN_INLINE T load(const float* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T, class Cell>
+PYRONN_INLINE void store(Cell* to, T value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+PYRONN_INLINE float lowest(Vec a) {
+  float result = a[0];
+  for (int k = 1; k < kLanes; ++k) result = minimum(a[k], result);
+  return result;
+}
+
+PYRONN_INLINE float highest(Vec a) { return -lowest(-a); }
+
+PYRONN_INLINE int ceil_div(int count, int step) { return (count + step - 1) / step; }
+PYRONN_INLINE int round_up(int count, int step) { return ceil_div(count, step) * step; }
+
+}  // namespace pyronn::PYRONN_TARGET

@@ -1,0 +1,64 @@
+// Eight lanes with AVX2 and FMA. vector_portable.h documents the interface.
+#pragma once
+
+namespace pyronn::avx2 {
+
+constexpr int kLanes = 8;
+constexpr bool kHasPermute = true;
+using Vec = float __attribute__((vector_size(32)));
+using Ints = int32_t __attribute__((vector_size(32)));
+using Indices = uint32_t __attribute__((vector_size(32)));
+
+PYRONN_INLINE float fmadd(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+PYRONN_INLINE Vec fmadd(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+PYRONN_INLINE Vec minimum(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+PYRONN_INLINE Vec maximum(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+PYRONN_INLINE Vec root(Vec a) { return _mm256_sqrt_ps(a); }
+PYRONN_INLINE Vec round_down(Vec a) { return _mm256_floor_ps(a); }
+PYRONN_INLINE Vec fraction_of(Vec a) { return a - round_down(a); }
+PYRONN_INLINE Vec lane_numbers() { return Vec{0, 1, 2, 3, 4, 5, 6, 7}; }
+
+PYRONN_INLINE Vec permute(Vec window, Ints index) {
+  asm("" : "+x"(window));  // on AMD a memory operand makes the permute half as slow again
+  return _mm256_permutevar8x32_ps(window, (__m256i)index);
+}
+
+PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return _mm256_blend_ps(low, high, 0xf0); }
+
+// Broadcasts and blends run on more ports than inserts, and far faster than a hardware gather.
+PYRONN_INLINE void load_pairs(const float* base, const uint32_t* index, Vec& first, Vec& second) {
+  Vec pairs[8];
+  for (int k = 0; k < 8; ++k) {
+    double both;
+    __builtin_memcpy(&both, base + index[k], sizeof both);
+    pairs[k] = _mm256_castpd_ps(_mm256_set1_pd(both));
+  }
+  const Vec a = join_halves(_mm256_blend_ps(pairs[0], pairs[1], 0xcc),
+                            _mm256_blend_ps(pairs[4], pairs[5], 0xcc));
+  const Vec b = join_halves(_mm256_blend_ps(pairs[2], pairs[3], 0xcc),
+                            _mm256_blend_ps(pairs[6], pairs[7], 0xcc));
+  first = _mm256_shuffle_ps(a, b, 0x88);
+  second = _mm256_shuffle_ps(a, b, 0xdd);
+}
+
+PYRONN_INLINE Vec zip_low(Vec a, Vec b) { return _mm256_unpacklo_ps(a, b); }
+PYRONN_INLINE Vec zip_high(Vec a, Vec b) { return _mm256_unpackhi_ps(a, b); }
+
+PYRONN_INLINE void transpose(Vec (&rows)[8]) {
+  Vec zipped[8], quads[8];
+  for (int k = 0; k < 8; k += 2) {
+    zipped[k] = zip_low(rows[k], rows[k + 1]);
+    zipped[k + 1] = zip_high(rows[k], rows[k + 1]);
+  }
+  for (int k = 0; k < 4; ++k) {
+    const int from = k / 2 * 4 + k % 2;
+    quads[2 * k] = _mm256_shuffle_ps(zipped[from], zipped[from + 2], 0x44);
+    quads[2 * k + 1] = _mm256_shuffle_ps(zipped[from], zipped[from + 2], 0xee);
+  }
+  for (int k = 0; k < 4; ++k) {
+    rows[k] = _mm256_permute2f128_ps(quads[k], quads[k + 4], 0x20);
+    rows[k + 4] = _mm256_permute2f128_ps(quads[k], quads[k + 4], 0x31);
+  }
+}
+
+}  // namespace pyronn::avx2
