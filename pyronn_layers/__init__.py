@@ -1,0 +1,24 @@
+"""Differentiable CT projectors as native TensorFlow ops."""
+
+from . import _gpu, _plugin, layers, phantoms  # noqa: F401
+from ._fbp import fbp, filter_response
+from ._geometry import ConeBeam, FanBeam, Geometry, ParallelBeam
+from ._operators import backproject, project
+from ._original import *  # noqa: F403
+from ._portable import *  # noqa: F403
+from ._scale import *  # noqa: F403
+from ._solvers import *  # noqa: F403
+
+__version__ = "0.2.0"
+
+__all__ = [
+    "ConeBeam",
+    "FanBeam",
+    "Geometry",
+    "ParallelBeam",
+    "backproject",
+    "fbp",
+    "filter_response",
+    "phantoms",
+    "project",
+]

@@ -1,0 +1,98 @@
+"""Ramp filters, and their convolution with detector rows."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+import tensorflow as tf
+
+from .. import _checks
+from .._arrays import Array
+
+# Functions of the frequency in cycles per pixel.
+WINDOWS = {
+    "ram-lak": np.ones_like,
+    "shepp-logan": np.sinc,
+    "cosine": lambda f: np.cos(np.pi * f),
+    "hamming": lambda f: 0.54 + 0.46 * np.cos(2 * np.pi * f),
+    "hann": lambda f: 0.5 + 0.5 * np.cos(2 * np.pi * f),
+}
+# On a CPU a matrix product beats TensorFlow's FFT for rows up to about this long.
+_LONGEST_PRODUCT = 1280
+
+
+def _padded(lags: int) -> int:
+    return max(1 << (2 * lags - 1).bit_length(), 64)
+
+
+def named_response(name: str, lags: int) -> np.ndarray:
+    """The spectrum of the band-limited ramp kernel, times a window. It serves lags below `lags`."""
+    window, length = WINDOWS[_checks.choice("filter", name, WINDOWS)], _padded(lags)
+    lag = np.minimum(np.arange(length), length - np.arange(length))
+    kernel = np.where(lag % 2 == 1, -1 / (np.pi * np.maximum(lag, 1)) ** 2, 0.0)
+    kernel[0] = 0.25
+    return np.fft.rfft(kernel).real * window(np.fft.rfftfreq(length))
+
+
+@functools.lru_cache(maxsize=32)
+def _named_kernel(name: str, lags: int) -> np.ndarray:
+    return np.fft.irfft(named_response(name, lags))[:lags]
+
+
+def kernel_of(filter: Any, lags: int, arc: Array | None = None) -> tf.Tensor:
+    """A filter's even kernel at lags 0 to `lags - 1`, as `[1 or geometries, lags]`.
+
+    `arc` is a curved detector's radians per column, as `[geometries, 1]`.
+    """
+    if isinstance(filter, str):
+        kernel = tf.constant(_named_kernel(filter, lags), tf.float32)
+    else:
+        response = _checks.float32("filter", filter)
+        shape = _checks.static_shape("filter", response)
+        if len(shape) != 1 or shape[0] is None or shape[0] <= lags:
+            raise ValueError(
+                f"filter must be a name, or a response of shape [n] with n above {lags} such as "
+                f"filter_response returns, got shape {_checks.show(shape)}"
+            )
+        kernel = tf.signal.irfft(tf.complex(response, tf.zeros_like(response)))[:lags]
+    if arc is None:
+        return kernel[None]
+    angle = tf.cast(arc if tf.is_tensor(arc) else arc.astype(np.float32), tf.float32)
+    angle = angle * np.maximum(np.arange(lags, dtype=np.float32), 1e-3)
+    return kernel * (angle / tf.sin(angle)) ** 2
+
+
+def convolve(rows: tf.Tensor, kernel: tf.Tensor, margin: int = 0) -> tf.Tensor:
+    """Convolves `[geometries, rows, u]`, padded with zeros, and keeps `margin` more on each side."""
+    if rows.shape[-1] > _LONGEST_PRODUCT or tf.config.get_visible_devices("GPU"):
+        return _convolve_by_fft(rows, kernel, margin)
+    return _convolve_by_product(rows, kernel, margin)
+
+
+def _convolve_by_fft(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tensor:
+    columns, lags = rows.shape[-1], kernel.shape[-1]
+    length = _padded(lags)
+    wrapped = tf.concat([tf.pad(kernel, [[0, 0], [0, length - 2 * lags + 1]]), kernel[:, :0:-1]], 1)
+    padded = tf.pad(rows, [[0, 0], [0, 0], [margin, length - columns - margin]])
+    spectrum = tf.signal.rfft(padded) * tf.signal.rfft(wrapped)[:, None]
+    return tf.signal.irfft(spectrum)[..., : columns + 2 * margin]
+
+
+def _convolve_by_product(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tensor:
+    # The rows' differences times the kernel's running sum. Unlike the plain product, that has no
+    # cancellation, so it stays accurate where a GPU rounds the factors to TensorFloat-32.
+    columns = rows.shape[-1]
+    width = columns + 2 * margin
+    running = tf.cumsum(tf.concat([kernel[:, :0:-1], kernel], 1), 1)
+    running = tf.pad(running, [[0, 0], [1, 0]])  # entry k sums the lags below k - (lags - 1)
+    # Tiling a row and reading it back one shorter shifts each copy by one: a Toeplitz matrix.
+    size = running.shape[-1]
+    shifted = tf.tile(tf.pad(running, [[0, 0], [0, 1]]), [1, columns + 1])[
+        :, : (columns + 1) * size
+    ]
+    matrix = tf.reshape(shifted, [-1, columns + 1, size])[:, :, columns : columns + width]
+    differences = tf.pad(rows, [[0, 0], [0, 0], [0, 1]]) - tf.pad(rows, [[0, 0], [0, 0], [1, 0]])
+    return tf.matmul(differences, matrix)

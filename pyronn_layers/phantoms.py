@@ -1,0 +1,181 @@
+"""Sums of ellipses or ellipsoids, with their exact sinograms.
+
+A phantom lives in the square or cube from -1 to 1, which is stretched over a geometry's volume.
+
+>>> import pyronn_layers as pl
+>>> geometry = pl.ParallelBeam(volume_shape=(64, 64), detector_shape=96, angles=[0.0, 1.0])
+>>> phantom = pl.phantoms.shepp_logan()
+>>> phantom.volume(geometry).shape, phantom.sinogram(geometry).shape
+((64, 64), (2, 96))
+"""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from . import _checks
+from ._arrays import NUMPY, centred
+from ._batching import check_geometry
+from ._geometry import Geometry, views
+
+__all__ = ["Phantom", "random_ellipses", "shepp_logan"]
+
+# Shepp and Logan's head with Toft's higher contrasts, and its usual extension along z. The columns
+# are the value, the centre (x, y, z), the half axes, and the turn about z in degrees.
+_HEAD = np.array(
+    [
+        [1.0, 0.0, 0.0, 0.0, 0.69, 0.92, 0.81, 0],
+        [-0.8, 0.0, -0.0184, 0.0, 0.6624, 0.874, 0.78, 0],
+        [-0.2, 0.22, 0.0, 0.0, 0.11, 0.31, 0.22, -18],
+        [-0.2, -0.22, 0.0, 0.0, 0.16, 0.41, 0.28, 18],
+        [0.1, 0.0, 0.35, -0.15, 0.21, 0.25, 0.41, 0],
+        [0.1, 0.0, 0.1, 0.25, 0.046, 0.046, 0.05, 0],
+        [0.1, 0.0, -0.1, 0.25, 0.046, 0.046, 0.05, 0],
+        [0.1, -0.08, -0.605, 0.0, 0.046, 0.023, 0.05, 0],
+        [0.1, 0.0, -0.606, 0.0, 0.023, 0.023, 0.02, 0],
+        [0.1, 0.06, -0.605, 0.0, 0.023, 0.046, 0.02, 0],
+    ]
+)
+
+
+class Phantom:
+    """Ellipses or ellipsoids whose values add up.
+
+    Args:
+        values: `[count]`.
+        centers: `[count, 2]` as (x, y), or `[count, 3]` as (x, y, z).
+        radii: The half axes, shaped like `centers`.
+        angles: `[count]`, the turns about z in radians; none by default.
+    """
+
+    def __init__(self, values: Any, centers: Any, radii: Any, angles: Any = None) -> None:
+        self.values = _checks.numbers("values", values)
+        self.centers = _checks.numbers("centers", centers)
+        self.radii = _checks.numbers("radii", radii, positive=True)
+        self.angles = _checks.numbers(
+            "angles", np.zeros_like(self.values) if angles is None else angles
+        )
+        if self.centers.ndim != 2 or self.centers.shape[1] not in (2, 3):
+            raise ValueError(
+                f"centers must have shape [count, 2] or [count, 3], got {_checks.show(self.centers.shape)}"
+            )
+        count, self._ndim = self.centers.shape
+        for name, expected in (
+            ("values", (count,)),
+            ("radii", (count, self._ndim)),
+            ("angles", (count,)),
+        ):
+            if (shape := getattr(self, name).shape) != expected:
+                raise ValueError(
+                    f"{name} must have shape {_checks.show(expected)}, got {_checks.show(shape)}"
+                )
+
+    def volume(self, geometry: Geometry, oversample: int = 2) -> np.ndarray:
+        """The float32 mean of `oversample` points along each axis of every voxel."""
+        shape = self._check(geometry).volume_shape
+        shifts = centred(_checks.integer("oversample", oversample, 1)) / oversample
+        volume = np.zeros(shape, np.float32)
+        for value, centre, matrix in self._shapes():
+            reach = np.linalg.norm(np.linalg.inv(matrix), axis=1)
+            # Only the voxels in the ellipse's bounding box; all of this is in (x, y, z) order.
+            cells = [
+                np.flatnonzero(abs(centred(n) - c * n / 2) <= r * n / 2 + 0.5)
+                for n, c, r in zip(shape[::-1], centre, reach, strict=True)
+            ]
+            for shift in itertools.product(shifts, repeat=self._ndim):
+                axes = [
+                    (centred(n)[k] + s) * 2 / n - c
+                    for n, k, s, c in zip(shape[::-1], cells, shift, centre, strict=True)
+                ]
+                points = np.ix_(*axes[::-1])[::-1]
+                radius = sum(
+                    sum(m * p for m, p in zip(row, points, strict=True) if m) ** 2 for row in matrix
+                )
+                volume[np.ix_(*cells[::-1])] += (radius <= 1) * np.float32(
+                    value / oversample**self._ndim
+                )
+        return volume
+
+    def sinogram(self, geometry: Geometry) -> np.ndarray:
+        """The float32 line integrals along the rays to the pixels' centres, in closed form.
+
+        A geometry that differs per item gives one sinogram for each.
+        """
+        vectors = np.asarray(self._check(geometry)._op_vectors())
+        rows, columns = geometry._settings.detector_shape
+        sinogram = np.zeros((*vectors.shape[:2], rows, columns), np.float32)
+        shapes, chunk = self._shapes(), max(1, 2**17 // (rows * columns))
+        for item, first in itertools.product(
+            range(len(vectors)), range(0, vectors.shape[1], chunk)
+        ):
+            view = vectors[item, first : first + chunk]
+            source, _, _, v, size = (view[:, k, None, None] for k in range(5))
+            pixels = views.column_centres(NUMPY, view, centred(columns), geometry._curved)[:, None]
+            pixels = pixels + v * centred(rows)[:, None, None]
+            start, ray = (source, pixels - source) if geometry._CONE else (pixels, source)
+            half = (size * geometry._settings.volume_shape[::-1] / 2)[..., : self._ndim]
+            ray = (ray / np.linalg.norm(ray, axis=-1, keepdims=True))[..., : self._ndim] / half
+            start = start[..., : self._ndim] / half
+            for value, centre, matrix in shapes:
+                chords = _chords((start - centre) @ matrix.T, ray @ matrix.T, geometry._CONE)
+                sinogram[item, first : first + chunk] += value * chords
+        return sinogram.reshape(
+            (*vectors.shape[: len(geometry._batch_shape)], *geometry.sinogram_shape)
+        )
+
+    def _check(self, geometry: Geometry) -> Geometry:
+        if check_geometry(geometry)._ndim != self._ndim:
+            raise ValueError(
+                f"geometry must be {self._ndim}D like the phantom, got a {geometry._ndim}D one"
+            )
+        return geometry
+
+    def _shapes(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
+        """Each shape's value, its centre, and the matrix that makes it the unit ball."""
+        shapes = []
+        for value, centre, radii, angle in zip(
+            self.values, self.centers, self.radii, self.angles, strict=True
+        ):
+            turn = np.eye(self._ndim)
+            turn[:2, :2] = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+            shapes.append((value, centre, turn / radii[:, None]))
+        return shapes
+
+
+def _chords(start: np.ndarray, ray: np.ndarray, from_start: bool) -> np.ndarray:
+    """For how long start + t * ray is in the unit ball."""
+    speed = np.sum(ray * ray, -1)
+    nearest = -np.sum(start * ray, -1) / speed
+    miss = np.sum((start + nearest[..., None] * ray) ** 2, -1)
+    half = np.sqrt(np.maximum(1 - miss, 0) / speed)
+    return np.maximum(nearest + half, 0) - np.maximum(nearest - half, 0) if from_start else 2 * half
+
+
+def _check_ndim(ndim: int) -> None:
+    if _checks.integer("ndim", ndim, 2) > 3:
+        raise ValueError(f"ndim must be 2 or 3, got {ndim}")
+
+
+def shepp_logan(ndim: int = 2) -> Phantom:
+    """The Shepp-Logan head in 2D or 3D, with values from 0 to 1."""
+    _check_ndim(ndim)
+    return Phantom(
+        _HEAD[:, 0], _HEAD[:, 1 : 1 + ndim], _HEAD[:, 4 : 4 + ndim], np.radians(_HEAD[:, 7])
+    )
+
+
+def random_ellipses(ndim: int = 2, *, count: int = 10, seed: Any = None) -> Phantom:
+    """Shapes inside the unit circle or ball, with values from 0.1 to 0.5.
+
+    `seed` is anything that `numpy.random.default_rng` takes.
+    """
+    _check_ndim(ndim)
+    random = np.random.default_rng(seed)
+    radii = random.uniform(0.05, 0.45, (_checks.integer("count", count, 1), ndim))
+    centers = random.standard_normal((count, ndim))
+    distance = (0.95 - radii.max(1)) * random.random(count) ** (1 / ndim)
+    centers *= (distance / np.linalg.norm(centers, axis=1))[:, None]
+    return Phantom(random.uniform(0.1, 0.5, count), centers, radii, random.uniform(0, np.pi, count))

@@ -1,0 +1,21 @@
+// Registration of the op types and their kernels. Each function throws Error.
+#pragma once
+
+#include "src/tensorflow/c_api.h"
+
+#ifdef _WIN32
+#define PYRONN_EXPORT extern "C" __declspec(dllexport)
+#else
+#define PYRONN_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
+
+namespace pyronn::tf {
+
+void register_ops();
+void register_gpu_kernels();
+
+// Tells the GPU kernels how to find their op's CUDA stream. Without it they synchronise.
+using StreamFinder = void* (*)(TF_OpKernelContext*);
+void set_stream_finder(StreamFinder finder);
+
+}  // namespace pyronn::tf
