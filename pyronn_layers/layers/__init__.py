@@ -1,0 +1,13 @@
+"""Keras layers. The import registers them, so saved models load without `custom_objects`.
+
+>>> import pyronn_layers as pl
+>>> import tensorflow as tf
+>>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.0, 2.0])
+>>> tuple(pl.layers.Projection(geometry)(tf.keras.Input((8, 8, 4))).shape)
+(None, 3, 12, 4)
+"""
+
+from ._filtering import FilteredBackprojection, RampFilter
+from ._projectors import Backprojection, Projection
+
+__all__ = ["Backprojection", "FilteredBackprojection", "Projection", "RampFilter"]

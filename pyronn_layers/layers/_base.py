@@ -1,0 +1,183 @@
+"""What the layers share: channels, the second input, precision, weights and configs."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from .. import _checks, _plugin, _portable
+from .._batching import check_geometry
+from .._geometry import Geometry, parameters
+from . import _variables
+from ._keras import check_backend, keras
+
+
+class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
+    """A linear map of `[batch, ...]` or `[batch, ..., channels]`, channel by channel."""
+
+    _TAKES: ClassVar[str]  # "volume" or "sinogram"
+    _GIVES: ClassVar[str]
+    _jit_allowed = True
+
+    def __init__(self, geometry: Geometry, **kwargs: Any) -> None:
+        check_backend()
+        # Under any other policy Keras would round angles, and variables, to half precision.
+        super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
+        given = check_geometry(geometry)._parameters
+        changes = {
+            name: _variables.without_tensors(name, value)
+            for name, value in given.items()
+            if not all(map(_variables.is_variable, filter(_checks.is_live, tf.nest.flatten(value))))
+        }
+        self._geometry = geometry.replace(**changes) if changes else geometry
+        # Saved weights go by position in this list. Keras's own order changes with `trainable`.
+        self._held: list[Any] = []
+        self._thawed: tuple[int, ...] = ()  # the ids of those that train unless the layer is frozen
+        for variable in _variables.variables_in(list(self._geometry._parameters.values())):
+            self._hold(variable)
+
+    @property
+    def geometry(self) -> Geometry:
+        """The scan. Its variables, if it has any, are weights of the layer."""
+        return self._geometry
+
+    def _apply(self, data: tf.Tensor, geometry: Geometry) -> tf.Tensor:
+        raise NotImplementedError
+
+    def _hold(self, variable: Any) -> None:
+        weight = _variables.as_weight(variable)
+        if any(weight is held for held in self._held):
+            return
+        self._held = [*self._held, weight]
+        if weight.trainable:
+            self._thawed = (*self._thawed, id(weight))
+        if not self.trainable:
+            self.trainable = False  # the setter freezes the new weight too
+
+    # Calls.
+
+    def build(self, input_shape: Any) -> None:
+        self.compute_output_shape(input_shape)
+        self.built = True
+
+    def call(self, inputs: Any) -> tf.Tensor:
+        return self._call(inputs)
+
+    @_checks.entry_point
+    def _call(self, inputs: Any) -> tf.Tensor:
+        geometry, (data, views) = self._geometry, self._split(inputs)
+        data = _checks.float32(self._TAKES, data)
+        self._output_shape_for(
+            _checks.static_shape(self._TAKES, data),
+            None if views is None else _checks.static_shape(geometry._form, views),
+        )
+        if views is not None:
+            geometry = geometry.replace(**{geometry._form: self._check_precision(views)})
+        rank = data.shape.rank
+        if rank == geometry._ndim + 1:
+            return self._apply(data, geometry)
+        # Next to the batch axis, an item's channels are consecutive items with one geometry.
+        result = self._apply(tf.transpose(data, [0, rank - 1, *range(1, rank - 1)]), geometry)
+        return tf.transpose(result, [0, *range(2, rank), 1])
+
+    def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
+        is_nested = isinstance(input_shape, (list, tuple)) and any(
+            isinstance(entry, (list, tuple, tf.TensorShape)) for entry in input_shape
+        )
+        shapes = self._split(input_shape) if is_nested else (input_shape, None)
+        return self._output_shape_for(*(None if s is None else tuple(s) for s in shapes))
+
+    def _split(self, inputs: Any) -> tuple[Any, Any]:
+        if not isinstance(inputs, (list, tuple)):
+            return inputs, None
+        if len(inputs) not in (1, 2):
+            raise ValueError(
+                f"inputs must be a {self._TAKES} or [{self._TAKES}, {self._geometry._form}], "
+                f"got a list of {len(inputs)}"
+            )
+        return inputs[0], inputs[1] if len(inputs) == 2 else None
+
+    def _output_shape_for(self, data: Any, views: Any) -> tuple[Any, ...]:
+        """Checks the shapes of the data and of the second input, which may be None."""
+        geometry, ndim = self._geometry, self._geometry._ndim
+        items = {"volume": geometry.volume_shape, "sinogram": geometry.sinogram_shape}
+        if views is not None:
+            item = parameters.item_shape(geometry._form, ndim)
+            if len(views) != len(item) + 1 or not _checks.ends_with(views, item):
+                raise ValueError(
+                    f"the second input must be {geometry._form} of shape "
+                    f"{_checks.show(['batch', 'views', *item[1:]])}, got {_checks.show(views)}"
+                )
+            items["sinogram"] = (views[1], *geometry.detector_shape)
+        item = items[self._TAKES]
+        if len(data) - ndim not in (1, 2) or not _checks.ends_with(data[1 : ndim + 1], item):
+            raise ValueError(
+                f"{self._TAKES} must have shape {_checks.show(['batch', *item])} or "
+                f"{_checks.show(['batch', *item, 'channels'])}, got {_checks.show(data)}"
+            )
+        return (data[0], *items[self._GIVES], *data[ndim + 1 :])
+
+    def _check_precision(self, views: Any) -> Any:
+        if tf.is_tensor(views) and (dtype := tf.as_dtype(views.dtype)) in (tf.float16, tf.bfloat16):
+            raise TypeError(
+                f"{self._geometry._form} must be float32 or float64, got {dtype.name}; under mixed "
+                "precision, give autocast=False to the subclassed model or layer around this one, "
+                'and dtype="float32" to layers that compute them'
+            )
+        return views
+
+    @property
+    def supports_jit(self) -> bool:
+        """Keras asks this when it compiles a model, and keeps the model off XLA if it is false."""
+        return self._jit_allowed and (_plugin.is_loaded() or _portable.is_active())
+
+    @supports_jit.setter
+    def supports_jit(self, allowed: bool) -> None:
+        self._jit_allowed = allowed
+
+    # Saving.
+
+    def get_config(self) -> dict[str, Any]:
+        config = {**super().get_config(), "geometry": self._geometry.get_config()}
+        if self._geometry.learnable:
+            config["geometry_variables"] = {
+                name: self._to_config(value)
+                for name, value in self._geometry._parameters.items()
+                if _checks.is_live(value)
+            }
+        return config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        config = dict(config)
+        geometry = Geometry.from_config(config.pop("geometry", None))
+        variables = config.pop("geometry_variables", {})
+        if live := {name: _variables.from_config(value) for name, value in variables.items()}:
+            geometry = geometry.replace(**live)
+        return cls(geometry, **config)
+
+    def _to_config(self, value: Any) -> Any:
+        def is_trainable(variable: Any) -> bool:
+            weight = _variables.as_weight(variable)
+            return weight.trainable if self.trainable else id(weight) in self._thawed
+
+        return _variables.to_config(value, is_trainable)
+
+    def save_own_variables(self, store: Any) -> None:
+        for index, weight in enumerate(self._weights_in_order()):
+            store[str(index)] = weight.numpy()
+
+    def load_own_variables(self, store: Any) -> None:
+        weights = self._weights_in_order()
+        if len(store.keys()) != len(weights):
+            raise ValueError(
+                f"the file must hold {len(weights)} weights for the layer {self.name!r}, "
+                f"got {len(store.keys())}"
+            )
+        for index, weight in enumerate(weights):
+            weight.assign(store[str(index)])
+
+    def _weights_in_order(self) -> list[Any]:
+        """The held weights, then any that a subclass has added itself."""
+        return list({id(weight): weight for weight in (*self._held, *self.weights)}.values())

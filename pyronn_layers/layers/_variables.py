@@ -1,0 +1,104 @@
+"""Variables that users hand to a layer: how Keras tracks them, and how configs hold them."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import tensorflow as tf
+
+from .. import _checks
+from ._keras import IS_KERAS_3, PACKAGE, keras, serializable
+
+# By the id of the tf.Variable, which its wrapper keeps alive.
+_wrappers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def is_variable(value: Any) -> bool:
+    return isinstance(value, (tf.Variable, keras.Variable) if IS_KERAS_3 else tf.Variable)
+
+
+def variables_in(value: Any) -> list[Any]:
+    return list(filter(is_variable, tf.nest.flatten(value)))
+
+
+def as_weight(variable: Any) -> Any:
+    """Keras 3 tracks only its own variables. With one wrapper each, a shared one trains once."""
+    if not IS_KERAS_3 or isinstance(variable, keras.Variable):
+        return variable
+    if (wrapper := _wrappers.get(id(variable))) is None:
+        wrapper = _wrappers[id(variable)] = keras.Variable(
+            variable, trainable=variable.trainable, autocast=False, name=_name(variable)
+        )
+    return wrapper
+
+
+def without_tensors(name: str, value: Any) -> Any:
+    """An argument with its variables as they are, and its other tensors as their numbers."""
+    if is_variable(value) or not _checks.is_live(value):
+        return value
+    if isinstance(value, (list, tuple)):
+        return tuple(without_tensors(name, entry) for entry in value)
+    if (now := _checks.current_value(value)) is None:
+        raise ValueError(
+            f"a layer's {name} must hold numbers or variables, got a symbolic tensor; "
+            "pass views that a model computes as a second input: layer([data, views])"
+        )
+    return now
+
+
+def to_config(value: Any, is_trainable: Callable[[Any], bool]) -> Any:
+    """Numbers, variables and sequences of them, for JSON."""
+    if isinstance(value, (list, tuple)):
+        return [to_config(entry, is_trainable) for entry in value]
+    if not is_variable(value):
+        return np.asarray(value).tolist()
+    config = {
+        "name": _name(value),
+        "value": value.numpy().tolist(),
+        "dtype": tf.as_dtype(value.dtype).name,
+        "trainable": is_trainable(value),
+    }
+    if IS_KERAS_3 and not isinstance(value, tf.Variable):
+        for name in ("constraint", "regularizer"):
+            config[name] = keras.utils.serialize_keras_object(getattr(value, name))
+    # While it loads a model, Keras builds one object for each shared_object_id.
+    kind = f"{PACKAGE}>{SavedVariable.__name__}"
+    return {
+        "class_name": kind,
+        "registered_name": kind,
+        "config": config,
+        "shared_object_id": id(value),
+    }
+
+
+def from_config(config: Any) -> Any:
+    if isinstance(config, (list, tuple)):
+        return [from_config(entry) for entry in config]
+    return keras.utils.deserialize_keras_object(config) if isinstance(config, dict) else config
+
+
+@serializable
+class SavedVariable:
+    """The class that configs name for a variable. Its `from_config` gives the variable itself."""
+
+    def get_config(self) -> dict[str, Any]:
+        raise TypeError("SavedVariable has no instances")  # Keras registers no class without this
+
+    @staticmethod
+    def from_config(config: dict[str, Any]) -> Any:
+        value = np.array(config["value"], config["dtype"])
+        given = {name: config[name] for name in ("name", "dtype", "trainable")}
+        if not IS_KERAS_3:
+            return tf.Variable(value, **given)
+        variable = keras.Variable(value, autocast=False, **given)
+        for name in ("constraint", "regularizer"):
+            setattr(variable, name, keras.utils.deserialize_keras_object(config.get(name)))
+        return variable
+
+
+def _name(variable: Any) -> str:
+    return variable.name.split(":")[0].split("/")[-1]
