@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from . import _library
+from . import _library, _portable
 
 
 class Operator(enum.Enum):
@@ -32,6 +32,11 @@ class Operator(enum.Enum):
             return Operator.BACKPROJECT if self.makes_sinogram else Operator.PROJECT
         return Operator.VOXEL_BACKPROJECT if self.makes_sinogram else Operator.VOXEL_PROJECT
 
+    def output_item(self, views: int | None, settings: Settings) -> tuple[int | None, ...]:
+        """The shape of the result, without its batch axis."""
+        shape = (views, *settings.detector_shape) if self.makes_sinogram else settings.volume_shape
+        return tuple(shape)
+
 
 class Settings(NamedTuple):
     """The attributes that all the op types share."""
@@ -54,6 +59,13 @@ def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings)
 
     `vectors` are float64 `[geometries, view, 5, 3]`, as src/core/scan.h describes them.
     """
+    run = _portable.apply if _portable.is_active() else _apply_native
+    return run(operator, data, vectors, settings)
+
+
+def _apply_native(
+    operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings
+) -> tf.Tensor:
     _library.follow_thread_setting()
     if not tf.is_tensor(vectors):
         with tf.device("/CPU:0"):  # the kernels read them on the host
@@ -64,8 +76,7 @@ def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings)
         return output
     batch = data.shape[0] if data.shape.rank else None
     views = vectors.shape[1] if vectors.shape.rank else None
-    item = (views, *settings.detector_shape) if operator.makes_sinogram else settings.volume_shape
-    return tf.ensure_shape(output, (batch, *item))
+    return tf.ensure_shape(output, (batch, *operator.output_item(views, settings)))
 
 
 def _gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor | None, tf.Tensor | None]:
@@ -74,7 +85,9 @@ def _gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor | None, 
     data, vectors = op.inputs
     upstream = tf.convert_to_tensor(upstream)
     unasked = getattr(op, "skip_input_indices", None) or ()
-    by_data = None if 0 in unasked else apply(operator.transpose, upstream, vectors, settings)
+    by_data = (
+        None if 0 in unasked else _apply_native(operator.transpose, upstream, vectors, settings)
+    )
     if not settings.learnable or 1 in unasked:
         return by_data, None
     # The derivative of <sinogram, A volume> by the vectors serves both operators of a pair.

@@ -9,7 +9,7 @@ import numpy as np
 
 import tensorflow as tf
 
-from .. import _checks
+from .. import _checks, _portable
 from .._arrays import Array
 
 # Functions of the frequency in cycles per pixel.
@@ -57,7 +57,7 @@ def kernel_of(filter: Any, lags: int, arc: Array | None = None) -> tf.Tensor:
                 f"filter must be a name, or a response of shape [n] with n above {lags} such as "
                 f"filter_response returns, got shape {_checks.show(shape)}"
             )
-        kernel = tf.signal.irfft(tf.complex(response, tf.zeros_like(response)))[:lags]
+        kernel = _inverse_transform(response, lags)
     if arc is None:
         return kernel[None]
     angle = tf.cast(arc if tf.is_tensor(arc) else arc.astype(np.float32), tf.float32)
@@ -65,9 +65,19 @@ def kernel_of(filter: Any, lags: int, arc: Array | None = None) -> tf.Tensor:
     return kernel * (angle / tf.sin(angle)) ** 2
 
 
+def _inverse_transform(response: tf.Tensor, lags: int) -> tf.Tensor:
+    if not _portable.is_active():
+        return tf.signal.irfft(tf.complex(response, tf.zeros_like(response)))[:lags]
+    # Not every runtime has an FFT. A product and a sum, unlike matmul, never round to TensorFloat-32.
+    cosines = np.fft.irfft(np.eye(response.shape[0]))[:, :lags].astype(np.float32)
+    return tf.reduce_sum(response[:, None] * cosines, 0)
+
+
 def convolve(rows: tf.Tensor, kernel: tf.Tensor, margin: int = 0) -> tf.Tensor:
     """Convolves `[geometries, rows, u]`, padded with zeros, and keeps `margin` more on each side."""
-    if rows.shape[-1] > _LONGEST_PRODUCT or tf.config.get_visible_devices("GPU"):
+    if not _portable.is_active() and (
+        rows.shape[-1] > _LONGEST_PRODUCT or tf.config.get_visible_devices("GPU")
+    ):
         return _convolve_by_fft(rows, kernel, margin)
     return _convolve_by_product(rows, kernel, margin)
 

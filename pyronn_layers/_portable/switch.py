@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 from collections.abc import Iterator
 
-_active = contextvars.ContextVar("pyronn_portable", default=False)
+# One entry for each open block. It is shared by all threads, because tf.distribute traces replicas
+# in threads of its own.
+_open_blocks: list[None] = []
 
 
 def is_active() -> bool:
-    return _active.get()
+    """Whether a `portable()` block is open."""
+    return bool(_open_blocks)
 
 
 @contextlib.contextmanager
 def portable() -> Iterator[None]:
-    token = _active.set(True)
+    """Builds every operator from standard TensorFlow ops, while the block is open.
+
+    What is traced or exported inside needs neither this package nor the XLA plug-in, and is much
+    slower. The switch holds for the whole process. A `tf.function` keeps the ops that it was first
+    traced with, wherever it is called later.
+
+    >>> import tensorflow as tf, pyronn_layers as pl
+    >>> geometry = pl.ParallelBeam(volume_shape=(3, 5), detector_shape=3, angles=[0.0])
+    >>> with pl.portable():
+    ...     pl.project(tf.ones((3, 5)), geometry).numpy().tolist()
+    [[5.0, 5.0, 5.0]]
+    """
+    _open_blocks.append(None)
     try:
         yield
     finally:
-        _active.reset(token)
+        _open_blocks.pop()
