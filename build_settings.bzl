@@ -11,7 +11,24 @@ OPTIMISED_FLAGS = ["-O3", "-DNDEBUG"]
 
 # nvcc turns this into a fat binary. cuda/fatbin.cc embeds the file that -DPYRONN_FATBIN="path" names.
 CUDA_SOURCE = "cuda/kernels.cu"
+FATBIN_SOURCE = "cuda/fatbin.cc"
 NVCC_FLAGS = ["--fatbin", "-std=c++17", "-O3", "--fmad=false", "--ftz=true", "-Xfatbin=-compress-all"]
 
 # Machine code for those that nvcc knows, and PTX for the newest of them.
 CUDA_ARCHITECTURES = [60, 70, 75, 80, 86, 90, 100, 120]
+
+# What each system adds. The library exports only pyronn_*, so that its C++ runtime and TensorFlow's
+# never meet.
+EXPORTS = "src/tensorflow/exports.lds"
+LINUX_FLAGS = ["-fPIC", "-pthread"]
+LINUX_LINK_FLAGS = ["-pthread", "-ldl", "-Wl,-z,defs", "-Wl,--gc-sections", "-Wl,--version-script=" + EXPORTS]
+STATIC_RUNTIME_FLAGS = ["-static-libstdc++"]
+
+# GCC cannot align the Windows stack for AVX, and a DLL that needs MinGW's own DLLs does not load.
+WINDOWS_GCC_FLAGS = ["-Wa,-muse-unaligned-vector-move"]
+WINDOWS_LINK_FLAGS = ["-static", "-Wl,--gc-sections", "-Wl,--no-insert-timestamp"]
+
+DEBUG_FLAGS = ["-Og", "-g", "-D_GLIBCXX_ASSERTIONS"]
+
+# The package carries these, so that `pyronn-layers build-plugin` can compile the XLA plug-in.
+PLUGIN_SOURCES = ["src/plugin/*.cc", "src/plugin/*.h", "src/tensorflow/plugin_interface.h"]

@@ -1,0 +1,6 @@
+"""Forwards to the native rules, for Bazel's own packages."""
+
+py_binary = native.py_binary
+py_library = native.py_library
+py_runtime = native.py_runtime
+py_test = native.py_test

@@ -1,0 +1,49 @@
+"""Sets up .venv, builds the library in place, and runs the demo or the tests.
+
+    python dev.py demo [ARGUMENTS]   project a phantom, reconstruct it and write a picture
+    python dev.py test [ARGUMENTS]   run pytest
+    python dev.py setup              only set up, with all that the tests need
+
+Later runs redo only what has changed. CUDA kernels are built for this machine's GPUs, if it has
+any; PYRONN_CUDA_ARCHITECTURES overrides that.
+"""
+
+import os
+import subprocess
+import sys
+
+if sys.version_info < (3, 10):  # noqa: UP036
+    sys.exit("error: pyronn-layers needs Python 3.10 or later, and this is " + sys.version)
+
+from tools import cuda, direct, venvs
+from tools.common import CLIENT, ROOT
+
+VENV = ROOT / ".venv"
+PROGRAMS = {"demo": ["examples/quickstart.py"], "test": ["-m", "pytest"], "setup": []}
+
+
+def main(arguments: list[str]) -> int:
+    if not arguments or arguments[0] not in PROGRAMS:
+        asked = arguments[:1] in (["-h"], ["--help"])
+        print(__doc__, end="", file=sys.stdout if asked else sys.stderr)
+        return 0 if asked else 2
+    command, *rest = arguments
+
+    os.environ.setdefault(cuda.VARIABLE, "native")
+    print("pyronn-layers: built with", direct.build(ROOT / "pyronn_layers"), flush=True)
+    extras = ["examples" if command == "demo" else "test"]
+    extras += ["gpu"] if sys.platform == "linux" and cuda.installed_gpus() else []
+    state = str(ROOT), (ROOT / "pyproject.toml").read_text("utf-8")
+    python = venvs.install(VENV, extras[0], "--editable", f".[{','.join(extras)}]", state=state)
+    if command != "demo":
+        # The client depends on this project's name, which on PyPI is another project.
+        venvs.install(VENV, "client", "--no-deps", CLIENT)
+    if command == "setup":
+        return 0
+    path = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
+    environment = {**os.environ, "PATH": path}
+    return subprocess.call([str(python), *PROGRAMS[command], *rest], cwd=ROOT, env=environment)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,4 @@
+{
+  global: pyronn_*;
+  local: *;
+};
