@@ -1,0 +1,22 @@
+// The plug-in's entry point. Opening the file registers nothing.
+#include "src/plugin/plugin.h"
+
+const pyronn::plugin::Interface* pyronn::plugin::library = nullptr;
+
+// Returns an empty text on success. Only the first call does anything.
+extern "C" const char* pyronn_plugin_install(const pyronn::plugin::Interface* offered) {
+  using namespace pyronn::plugin;
+  if (offered->version != kInterfaceVersion) {
+    return "the op library was built from other sources than the plug-in; reinstall the package";
+  }
+  static const std::string error = [&] {
+    library = offered;
+    const std::string complaint = register_handlers();
+    if (complaint.empty()) {
+      register_lowering();
+      library->set_stream_finder(find_stream);
+    }
+    return complaint;
+  }();
+  return error.c_str();
+}
