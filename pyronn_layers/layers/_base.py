@@ -10,7 +10,7 @@ from .. import _checks, _plugin, _portable
 from .._batching import check_geometry
 from .._geometry import Geometry, parameters
 from . import _variables
-from ._keras import check_backend, keras
+from ._keras import IS_KERAS_3, check_backend, keras
 
 
 class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
@@ -52,8 +52,8 @@ class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
         self._held = [*self._held, weight]
         if weight.trainable:
             self._thawed = (*self._thawed, id(weight))
-        if not self.trainable:
-            self.trainable = False  # the setter freezes the new weight too
+        if IS_KERAS_3 and not self.trainable:
+            weight.trainable = False  # as add_weight does
 
     # Calls.
 

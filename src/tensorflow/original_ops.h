@@ -3,6 +3,7 @@
 
 namespace pyronn::tf {
 
-inline void register_original_ops() {}
+// Throws Error.
+void register_original_ops();
 
 }  // namespace pyronn::tf
