@@ -1,8 +1,9 @@
 // The geometry inside the kernels: the ray to a pixel, and the pixel behind a point.
 //
-// `T` is float, or a vector of floats. Before including this file, define PYRONN_TARGET (a
-// namespace), PYRONN_INLINE, and in that namespace fmadd, minimum, maximum, magnitude, root and
-// round_down. minimum and maximum return their second argument where the first is NaN.
+// `T` is float, or a vector of floats. Before including this file, define PYRONN_INLINE and the
+// namespace PYRONN_TARGET, with fmadd, minimum, maximum, magnitude, reciprocal, root, round_down
+// and hat (the weight of linear interpolation at a distance). minimum and maximum return their
+// second argument where the first is NaN.
 #pragma once
 
 #include "src/core/view.h"
@@ -18,12 +19,6 @@ PYRONN_INLINE T splat(float x) {
 template <class T>
 PYRONN_INLINE T clamp(T x, float low, float high) {
   return minimum(maximum(x, splat<T>(low)), splat<T>(high));
-}
-
-// The weight of linear interpolation at a distance.
-template <class T>
-PYRONN_INLINE T hat(T distance) {
-  return maximum(1.0f - magnitude(distance), T{});
 }
 
 // The index of the centre of n cells.
@@ -91,7 +86,7 @@ PYRONN_INLINE Ray<T> trace(const View& view, int axis, const Pixel<T>& pixel) {
   const auto chosen =
       (axis < p ? own >= rival_p : own > rival_p) & (axis < q ? own >= rival_q : own > rival_q);
 
-  const T inverse = 1.0f / along, signed_inverse = axis == 1 ? inverse : -inverse;
+  const T inverse = reciprocal(along), signed_inverse = axis == 1 ? inverse : -inverse;
   const T dp = on_p * inverse, dq = on_q * inverse;
   const T a = splat<T>(view.size[axis]), b = dp * view.size[p], c = dq * view.size[q];
   const T length = root(fmadd(c, c, fmadd(b, b, a * a))) * view.unit;
@@ -149,11 +144,11 @@ template <class T>
 PYRONN_INLINE Shadow<T> divide_forms(const View& view, Optics optics, T across, T up, T depth) {
   if (optics == Optics::kParallel) return {across, up, splat<T>(1), splat<T>(1)};
   if (optics == Optics::kCurved) {
-    const T distance = root(fmadd(across, across, depth * depth)), zoom = 1.0f / distance;
+    const T distance = root(fmadd(across, across, depth * depth)), zoom = reciprocal(distance);
     return {arctangent(across / (depth + distance)) * (2 / view.arc),
             fmadd(up, zoom, splat<T>(view.lift)), zoom, depth > kMinDepth ? zoom * zoom : T{}};
   }
-  const T zoom = 1.0f / depth, u = across * zoom;
+  const T zoom = reciprocal(depth), u = across * zoom;
   T weight = zoom * zoom;
   if (optics == Optics::kFlatDistance) {
     const T lean = fmadd(u, splat<T>(view.lean[1]), splat<T>(view.lean[0]));

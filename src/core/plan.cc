@@ -10,7 +10,6 @@
 namespace pyronn {
 namespace {
 
-constexpr int kCoefficients = sizeof(BasicView<float>) / sizeof(float);
 // A special layout is taken if that moves no ray by more than this many cells.
 constexpr double kSnap = 1e-6;
 // Squares of coefficients must fit float32.
@@ -66,11 +65,11 @@ bool is_planar(const double* numbers, const BasicView<double>& view, const Sizes
 
 // Rounds to float32. False if a coefficient is out of range, as it is for a degenerate view.
 bool round_view(const BasicView<double>& exact, View& view) {
-  double wide[kCoefficients];
-  float narrow[kCoefficients];
+  double wide[kViewCoefficients];
+  float narrow[kViewCoefficients];
   std::memcpy(wide, &exact, sizeof wide);
   bool valid = true;
-  for (int k = 0; k < kCoefficients; ++k) {
+  for (int k = 0; k < kViewCoefficients; ++k) {
     const bool in_range = std::abs(wide[k]) < kMaxCoefficient;
     narrow[k] = in_range ? static_cast<float>(wide[k]) : 0;
     valid &= in_range;
@@ -91,7 +90,7 @@ double length_unit(const double* numbers) {
   return std::max({numbers[12], numbers[13], numbers[14]});
 }
 
-Plan make_plan(const Scan& scan, bool general) {
+Plan make_plan(const Scan& scan, Layout fastest) {
   const auto narrow = [](int64_t size) { return static_cast<int>(size); };
   Plan plan{Layout::kGeneral,
             optics_of(scan),
@@ -105,7 +104,7 @@ Plan make_plan(const Scan& scan, bool general) {
             0,
             std::vector<View>(scan.geometries * scan.views)};
   Sizes& sizes = plan.sizes;
-  bool upright = !general, planar = !general;
+  bool upright = fastest != Layout::kGeneral, planar = fastest == Layout::kPlanar;
 
   for (size_t index = 0; index < plan.views.size(); ++index) {
     const double* numbers = scan.vectors + index * kViewNumbers;

@@ -27,10 +27,11 @@ struct Plan {
 
   int64_t volume_cells() const { return int64_t{sizes.n[0]} * sizes.n[1] * sizes.n[2]; }
   int64_t view_cells() const { return int64_t{sizes.nv} * sizes.nu; }
+  int64_t sinogram_cells() const { return sizes.views * view_cells(); }
 };
 
-// Throws Error if a view is not finite or is degenerate. With `general` no special layout is taken.
-Plan make_plan(const Scan& scan, bool general = false);
+// Throws Error if a view is not finite or is degenerate. No layout before `fastest` is taken.
+Plan make_plan(const Scan& scan, Layout fastest = Layout::kPlanar);
 
 // The length that set_up_view() divides by.
 double length_unit(const double* numbers);

@@ -63,6 +63,14 @@ Scan make_scan(Operator op, const Settings& settings, const Shape& data, const S
   return scan;
 }
 
+Scan make_gradient_scan(const Settings& settings, const Shape& volume, const Shape& sinogram,
+                        const Shape& vectors_shape, const double* vectors) {
+  const Scan scan = make_scan(Operator::kProject, settings, volume, vectors_shape, vectors);
+  require(sinogram == scan.sinogram_shape(), "sinogram must have shape ",
+          describe(scan.sinogram_shape()), ", got ", describe(sinogram));
+  return scan;
+}
+
 Shape output_shape(Operator op, const Scan& scan) {
   return makes_sinogram(op) ? scan.sinogram_shape() : scan.volume_shape();
 }

@@ -60,6 +60,10 @@ constexpr bool is_ray_driven(Operator op) {
 Scan make_scan(Operator op, const Settings& settings, const Shape& data, const Shape& vectors_shape,
                const double* vectors);
 
+// The same for a geometry gradient, which takes both a volume and a sinogram.
+Scan make_gradient_scan(const Settings& settings, const Shape& volume, const Shape& sinogram,
+                        const Shape& vectors_shape, const double* vectors);
+
 Shape output_shape(Operator op, const Scan& scan);
 int64_t element_count(const Shape& shape);
 std::string describe(const Shape& shape);

@@ -9,6 +9,15 @@ namespace pyronn {
 
 template <class Real>
 struct BasicView {
+  // Three affine forms of (x, y, z, 1). On a flat detector u = across / depth and v = up / depth,
+  // and the magnification is 1 / depth. On a curved one u = atan(across / depth) / arc, and
+  // hypot(across, depth) takes the place of the depth in the other two, with `lift` added to v.
+  Real across[4];
+  Real up[4];
+  Real depth[4];
+  Real lift;
+  Real lean[2];  // on a flat detector, distance = depth * hypot(1, lean[0] + lean[1] * u)
+
   // The ray to a pixel, as a direction and a moment (any point of it x the direction). Each is
   // c * [0] + s * [1] + v * [2], with (c, s) = (1, u) on a flat detector and the cosine and sine of
   // u * arc on a curved one.
@@ -18,16 +27,9 @@ struct BasicView {
   Real size[3];  // of a voxel, in multiples of `unit`
   Real unit;
   Real arc;  // radians per column; 0 on a flat detector
-
-  // Three affine forms of (x, y, z, 1). On a flat detector u = across / depth and v = up / depth,
-  // and the magnification is 1 / depth. On a curved one u = atan(across / depth) / arc, and
-  // hypot(across, depth) takes the place of the depth in the other two, with `lift` added to v.
-  Real across[4];
-  Real up[4];
-  Real depth[4];
-  Real lift;
-  Real lean[2];  // on a flat detector, distance = depth * hypot(1, lean[0] + lean[1] * u)
 };
+
+constexpr int kViewCoefficients = sizeof(BasicView<float>) / sizeof(float);
 
 struct alignas(16) View : BasicView<float> {
   int axes;          // bit a is set if some ray may run most steeply along axis a

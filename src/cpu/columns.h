@@ -5,6 +5,8 @@
 // written as a gather too: an output sums the few inputs whose hats reach it.
 #pragma once
 
+#include "src/core/optics_gradient.h"
+#include "src/core/ray_column.h"
 #include "src/cpu/repack.h"
 
 namespace pyronn::PYRONN_TARGET {
@@ -14,19 +16,40 @@ namespace pyronn::PYRONN_TARGET {
 constexpr int kMargin = 16;
 constexpr float kMaxWindowStep = 2.33f;
 
-// Position k is start + k * step.
-struct Ramp {
-  float start, step;
+// Up to kLanes links, set up together. Each ties a `single` column to the blend of a `pair` of
+// neighbours: cell k of the single one meets position ramp(k) in the pair.
+struct Links {
+  int count;
+  float* single[kLanes];
+  float* pair[kLanes];  // its second column lies `gap` floats on
+  int64_t gap;
+  int single_size, pair_size;
+  Vec first_weight, second_weight;
+  Ramp<Vec> ramp;
 
-  // The whole vectors that cover those k below n whose position is within `reach` of cells [0,
-  // size).
-  PYRONN_INLINE Range vectors_near(int size, float reach, int n) const {
-    Span<float> span{-1, static_cast<float>(n)};
-    span.narrow(start, step, -reach, size - 1 + reach);
-    const Range cells = cells_in({span.low - middle(n), span.high - middle(n)}, n);
-    return count_of(cells) > 0 ? Range{cells.begin / kLanes, ceil_div(cells.end, kLanes)} : Range{};
-  }
+  PYRONN_INLINE Ramp<float> ramp_of(int k) const { return {ramp.start[k], ramp.step[k]}; }
 };
+
+// For each lane, a range of whole vectors.
+struct VectorRanges {
+  Ints begin, end;
+
+  // Those that cover the cells of [0, size) in the span.
+  PYRONN_INLINE VectorRanges(Vec from, Vec to, int size) {
+    const Vec low = clamp(minimum(from, to), 0, size),
+              high = clamp(maximum(from, to), -1, size - 1);
+    begin = truncate(low * (1.0f / kLanes));
+    end = low <= high ? truncate(high * (1.0f / kLanes)) + 1 : begin;
+  }
+
+  PYRONN_INLINE Range operator[](int k) const { return {begin[k], end[k]}; }
+};
+
+// 1 / step, with tiny steps taken as 1e-6.
+PYRONN_INLINE Vec inverse_of(Vec step) {
+  const Vec size = 1.0f / maximum(magnitude(step), splat<Vec>(1e-6f));
+  return step < 0.0f ? -size : size;
+}
 
 // Picks column[floor(position) + tap] for a vector of positions from kWindows windows.
 template <int kWindows>
@@ -35,17 +58,32 @@ struct Window {
   Ints index;
   Vec fraction;
 
-  PYRONN_INLINE Vec tap(int t) const {
+  PYRONN_INLINE Vec tap(int64_t t) const {
     const Vec low = permute(load(start[0] + t), index);
     return kWindows == 1 ? low : join_halves(low, permute(load(start[kWindows - 1] + t), index));
+  }
+  PYRONN_INLINE void taps(int64_t t, Vec& left, Vec& right) const {
+    left = tap(t);
+    right = tap(t + 1);
+  }
+};
+
+// The same for any positions.
+struct Scattered {
+  const float* start;
+  uint32_t cells[kLanes];
+  Vec fraction;
+
+  PYRONN_INLINE void taps(int64_t t, Vec& left, Vec& right) const {
+    load_pairs(start + t, cells, left, right);
   }
 };
 
 // Calls visit(first output, window) for some vectors of a ramp's positions in a column of `size`.
 template <int kWindows, class Visit>
-PYRONN_INLINE void slide(const float* column, int size, Ramp ramp, Range vectors,
+PYRONN_INLINE void slide(const float* column, int size, Ramp<float> ramp, Range vectors,
                          const Visit& visit) {
-  constexpr int kSpan = kLanes / kWindows, kChunk = 64;
+  constexpr int kSpan = kLanes / kWindows, kChunk = 128;
   const Vec within =
       kWindows == 1 ? lane_numbers() : join_halves(lane_numbers(), lane_numbers() - float{kSpan});
   const float lead = ramp.step < 0 ? kSpan - 1 : 0;  // the lane with the lowest position
@@ -54,9 +92,8 @@ PYRONN_INLINE void slide(const float* column, int size, Ramp ramp, Range vectors
   alignas(64) float phases[kChunk];
   for (int first = vectors.begin; first < vectors.end; first += kChunk / kWindows) {
     const int count = std::min(kChunk / kWindows, vectors.end - first);
-    for (int k = 0; k < count * kWindows; k += kLanes) {
-      const Vec output =
-          fmadd(lane_numbers(), splat<Vec>(kSpan), splat<Vec>(first * kLanes + k * kSpan + lead));
+    Vec output = fmadd(lane_numbers(), splat<Vec>(kSpan), splat<Vec>(first * kLanes + lead));
+    for (int k = 0; k < count * kWindows; k += kLanes, output += float{kLanes * kSpan}) {
       const Vec position =
           clamp(fmadd(output, splat<Vec>(ramp.step), splat<Vec>(ramp.start)), -kMargin, size);
       const Vec whole = round_down(position);
@@ -70,7 +107,7 @@ PYRONN_INLINE void slide(const float* column, int size, Ramp ramp, Range vectors
       if (kWindows == 2) phase = join_halves(phase, splat<Vec>(phases[k * kWindows + 1]));
       const Vec position = phase + offsets;
       window.index = truncate(position);
-      window.fraction = position - round_down(position);
+      window.fraction = fraction_of(position);
       visit((first + k) * kLanes, window);
     }
   }
@@ -79,88 +116,168 @@ PYRONN_INLINE void slide(const float* column, int size, Ramp ramp, Range vectors
 // One window serves a vector only if rounding cannot carry a position past its end.
 PYRONN_INLINE bool fits_one_window(float step) { return magnitude(step) < 0.9999f; }
 
-// out[k] += interpolate(wa * a + wb * b, ramp(k)) for k < n. The columns hold `size` cells, and
-// `blend` is a column of that size to work in.
-PYRONN_INLINE void sample_columns(const float* a, float wa, const float* b, float wb, int size,
-                                  Ramp ramp, float* blend, float* out, int n) {
-  const Range vectors = ramp.vectors_near(size, 1, n);
-  if (count_of(vectors) <= 0) return;
-  const float from = fmadd(vectors.begin * kLanes, ramp.step, ramp.start) - middle(size);
-  const float to = fmadd(vectors.end * kLanes - 1, ramp.step, ramp.start) - middle(size);
-  const Range used = cells_in({minimum(from, to) - 2, maximum(from, to) + 2}, size);
-  for (int k = used.begin / kLanes * kLanes; k < used.end; k += kLanes) {
-    store(blend + k, fmadd(load(a + k), splat<Vec>(wa), load(b + k) * wb));
-  }
-  const auto add = [out](int k, Vec left, Vec right, Vec fraction) {
-    store(out + k, fmadd(right - left, fraction, load(out + k) + left));
-  };
-  const auto visit = [&](int k, const auto& window) {
-    add(k, window.tap(0), window.tap(1), window.fraction);
-  };
-  if (kHasPermute && fits_one_window(ramp.step)) return slide<1>(blend, size, ramp, vectors, visit);
+// slide(), by the fastest way that the step allows.
+template <class Visit>
+PYRONN_INLINE void resample(const float* column, int size, Ramp<float> ramp, Range vectors,
+                            const Visit& visit) {
+  if (kHasPermute && fits_one_window(ramp.step))
+    return slide<1>(column, size, ramp, vectors, visit);
   if (kHasPermute && magnitude(ramp.step) < kMaxWindowStep) {
-    return slide<2>(blend, size, ramp, vectors, visit);
+    return slide<2>(column, size, ramp, vectors, visit);
   }
   for (int k = vectors.begin * kLanes; k < vectors.end * kLanes; k += kLanes) {
     const Vec output = lane_numbers() + static_cast<float>(k);
     const Vec position =
-        clamp(fmadd(output, splat<Vec>(ramp.step), splat<Vec>(ramp.start)), -2, size);
-    const Vec whole = round_down(position);
-    uint32_t cells[kLanes];
-    store(cells, truncate(whole) + 2);
-    Vec left, right;
-    load_pairs(blend - 2, cells, left, right);
-    add(k, left, right, position - whole);
+        clamp(fmadd(output, splat<Vec>(ramp.step), splat<Vec>(ramp.start + 2)), 0, size + 2);
+    Scattered window{column - 2, {}, fraction_of(position)};
+    store(window.cells, truncate(position));
+    visit(k, window);
   }
 }
 
-// The transpose of sample_columns: spreads the n cells of `in` onto a and b.
-PYRONN_INLINE void spread_column(const float* in, int n, Ramp ramp, float* a, float wa, float* b,
-                                 float wb, int size) {
-  // Output k has the inputs within `reach` of centre(k), which start at floor(first(k)).
-  const float slope = maximum(magnitude(ramp.step), 1e-6f), reach = 1 / slope;
-  const float inverse = ramp.step < 0 ? -reach : reach;
-  const Ramp centre{-ramp.start * inverse, inverse}, first{centre.start - reach + 1, inverse};
-  const Range vectors = centre.vectors_near(n, reach, size);
-  const int taps = static_cast<int>(-round_down(-minimum(2 * reach, n + 2)));
-  const auto add = [=](int k, Vec sum) {
-    store(a + k, fmadd(sum, splat<Vec>(wa), load(a + k)));
-    store(b + k, fmadd(sum, splat<Vec>(wb), load(b + k)));
-  };
-  const auto windowed = [&](auto windows, auto count) {
-    slide<decltype(windows)::value>(in, n, first, vectors, [&](int k, const auto& window) {
-      // Tap t lies at a distance of (t + 1 - fraction) * slope - 1, and the first one on the rise.
-      Vec rise = fmadd(window.fraction, splat<Vec>(-slope), splat<Vec>(slope));
-      Vec sum = window.tap(0) * (count > 2 ? rise : maximum(minimum(rise, 2.0f - rise), Vec{}));
-      for (int t = 1; t < count; ++t) {
-        rise += slope;
-        const Vec weight = t + 1 < count ? minimum(rise, 2.0f - rise) : maximum(2.0f - rise, Vec{});
-        sum = fmadd(window.tap(t), weight, sum);
+// Calls mix(link, k, a, b) for the vectors of each link's pair that its single column needs, and
+// then read(link, vectors of the single column). The next pair is fetched meanwhile.
+template <class Mix, class Read>
+PYRONN_INLINE void for_each_link(const Links& links, const Mix& mix, const Read& read) {
+  const Ramp<Vec>& ramp = links.ramp;
+  const Vec inverse = inverse_of(ramp.step);
+  const VectorRanges outputs((-1.0f - ramp.start) * inverse,
+                             (static_cast<float>(links.pair_size) - ramp.start) * inverse,
+                             links.single_size);
+  const Vec from =
+      fmadd(__builtin_convertvector(outputs.begin * kLanes, Vec), ramp.step, ramp.start);
+  const Vec to =
+      fmadd(__builtin_convertvector(outputs.end * kLanes - 1, Vec), ramp.step, ramp.start);
+  const VectorRanges inputs(minimum(from, to) - 2.0f, maximum(from, to) + 2.0f, links.pair_size);
+  for (int link = 0; link < links.count; ++link) {
+    if (count_of(outputs[link]) <= 0) continue;
+    const float *a = links.pair[link], *b = a + links.gap;
+    const float *next_a = links.pair[std::min(link + 1, links.count - 1)],
+                *next_b = next_a + links.gap;
+    const auto mixer = mix(link);
+    for (int k = inputs.begin[link] * kLanes, end = inputs.end[link] * kLanes; k < end;
+         k += kLanes) {
+      __builtin_prefetch((k & kLanes ? next_b : next_a) + k);
+      mixer(k, load(a + k), load(b + k));
+    }
+    read(link, outputs[link]);
+  }
+}
+
+// single[k] += interpolate(blend of the pair, ramp(k)). `blend` is a column of the pair's size.
+inline void sample_links(const Links& links, float* blend) {
+  for_each_link(
+      links,
+      [&](int link) {
+        return [blend, wa = splat<Vec>(links.first_weight[link]),
+                wb = splat<Vec>(links.second_weight[link])](int k, Vec a, Vec b) {
+          store(blend + k, fmadd(a, wa, b * wb));
+        };
+      },
+      [&](int link, Range vectors) {
+        resample(blend, links.pair_size, links.ramp_of(link), vectors,
+                 [out = links.single[link]](int k, const auto& window) {
+                   Vec left, right;
+                   window.taps(0, left, right);
+                   store(out + k, fmadd(right - left, window.fraction, load(out + k) + left));
+                 });
+      });
+}
+
+// Calls visit(link, k, probe) with what sample_links() would add, and its slopes across the pair
+// and along it. The weights must add up to 1. `blend` is two columns, `stride` apart.
+template <class Visit>
+PYRONN_INLINE void probe_links(const Links& links, float* blend, int64_t stride,
+                               const Visit& visit) {
+  for_each_link(
+      links,
+      [&](int link) {
+        return [=, wb = splat<Vec>(links.second_weight[link])](int k, Vec a, Vec b) {
+          store(blend + k, fmadd(b - a, wb, a));
+          store(blend + stride + k, b - a);
+        };
+      },
+      [&](int link, Range vectors) {
+        resample(blend, links.pair_size, links.ramp_of(link), vectors,
+                 [&](int k, const auto& window) {
+                   Vec left, right, left_slope, right_slope;
+                   window.taps(0, left, right);
+                   window.taps(stride, left_slope, right_slope);
+                   visit(link, k,
+                         Probe<Vec>{fmadd(right - left, window.fraction, left),
+                                    fmadd(right_slope - left_slope, window.fraction, left_slope),
+                                    right - left});
+                 });
+      });
+}
+
+// The transpose of sample_links(): spreads each single column onto its pair.
+inline void spread_links(const Links& links) {
+  // A pair's cell k has the inputs that lie within `reach` of some centre, from floor(first(k)) on.
+  const int n = links.single_size;
+  const Vec inverse = inverse_of(links.ramp.step), reaches = magnitude(inverse);
+  const Vec first_starts = fmadd(-links.ramp.start, inverse, 1.0f - reaches);
+  const Vec last = fmadd(links.ramp.step, splat<Vec>(n - 1), links.ramp.start);
+  const VectorRanges outputs(minimum(links.ramp.start, last) - 1.0f,
+                             maximum(links.ramp.start, last) + 1.0f, links.pair_size);
+  const Ints tap_counts = -truncate(round_down(-minimum(reaches + reaches, splat<Vec>(n + 2))));
+
+  for (int link = 0; link < links.count; ++link) {
+    const float *in = links.single[link], *next = links.single[std::min(link + 1, links.count - 1)];
+    const Ramp<float> ramp = links.ramp_of(link), first{first_starts[link], inverse[link]};
+    const Range vectors = outputs[link];
+    const int taps = tap_counts[link];
+    const auto add = [a = links.pair[link], b = links.pair[link] + links.gap, next,
+                      wa = splat<Vec>(links.first_weight[link]),
+                      wb = splat<Vec>(links.second_weight[link])](int k, Vec sum) {
+      __builtin_prefetch(next + k);
+      store(a + k, fmadd(sum, wa, load(a + k)));
+      store(b + k, fmadd(sum, wb, load(b + k)));
+    };
+    const auto windowed = [&](auto windows, auto count) {
+      const Vec slope = splat<Vec>(magnitude(ramp.step));
+      slide<decltype(windows)::value>(in, n, first, vectors, [=](int k, const auto& window) {
+        // Tap t lies at a distance of rise - 1, with rise = (t + 1 - fraction) * slope.
+        Vec rise = fmadd(window.fraction, -slope, slope);
+        Vec sum = window.tap(0) * (count > 2 ? rise : hat(rise - 1.0f));
+        for (int t = 1; t < count; ++t) {
+          rise += slope;
+          const Vec weight =
+              t + 1 < count ? minimum(rise, 2.0f - rise) : maximum(2.0f - rise, Vec{});
+          sum = fmadd(window.tap(t), weight, sum);
+        }
+        add(k, sum);
+      });
+    };
+    if (kHasPermute && reaches[link] < kMaxWindowStep) {
+      if (fits_one_window(reaches[link])) {
+        windowed(Constant<1>{}, Constant<2>{});
+      } else if (taps <= 2) {
+        windowed(Constant<2>{}, Constant<2>{});
+      } else if (taps == 3) {
+        windowed(Constant<2>{}, Constant<3>{});
+      } else if (taps == 4) {
+        windowed(Constant<2>{}, Constant<4>{});
+      } else {
+        windowed(Constant<2>{}, Constant<5>{});
+      }
+      continue;
+    }
+    for (int k = vectors.begin * kLanes; k < vectors.end * kLanes; k += kLanes) {
+      const Vec output = lane_numbers() + static_cast<float>(k);
+      Vec cell =
+          round_down(clamp(fmadd(output, splat<Vec>(first.step), splat<Vec>(first.start)), 0, n));
+      Vec sum{};
+      for (int t = 0; t < taps; t += 2, cell = minimum(cell + 2.0f, splat<Vec>(n))) {
+        uint32_t cells[kLanes];
+        store(cells, truncate(cell));
+        Vec left, right;
+        load_pairs(in, cells, left, right);
+        const Vec distance = fmadd(cell, splat<Vec>(ramp.step), ramp.start - output);
+        sum = fmadd(left, hat(distance), fmadd(right, hat(distance + ramp.step), sum));
       }
       add(k, sum);
-    });
-  };
-  using One = std::integral_constant<int, 1>;
-  using Two = std::integral_constant<int, 2>;
-  if (kHasPermute && reach < kMaxWindowStep) {
-    if (fits_one_window(reach)) return windowed(One{}, Two{});
-    if (taps <= 3) return windowed(Two{}, std::integral_constant<int, 3>{});
-    if (taps == 4) return windowed(Two{}, std::integral_constant<int, 4>{});
-    return windowed(Two{}, std::integral_constant<int, 5>{});
-  }
-  for (int k = vectors.begin * kLanes; k < vectors.end * kLanes; k += kLanes) {
-    const Vec output = lane_numbers() + static_cast<float>(k);
-    Vec cell = round_down(clamp(fmadd(output, splat<Vec>(inverse), splat<Vec>(first.start)), 0, n));
-    Vec sum{};
-    for (int t = 0; t < taps; t += 2, cell = minimum(cell + 2.0f, splat<Vec>(n))) {
-      uint32_t cells[kLanes];
-      store(cells, truncate(cell));
-      Vec left, right;
-      load_pairs(in, cells, left, right);
-      const Vec distance = fmadd(cell, splat<Vec>(ramp.step), ramp.start - output);
-      sum = fmadd(left, hat(distance), fmadd(right, hat(distance + ramp.step), sum));
     }
-    add(k, sum);
   }
 }
 

@@ -27,26 +27,72 @@ bool has_avx2_and_fma() {
 }
 #endif
 
-// Splits the items that share a geometry into jobs: wide ones first, then one for the rest, or one
-// for each of the rest where most of a vector would be empty.
-struct Split {
-  int64_t items, width, wide_jobs, jobs;
-
-  Split(int64_t count, int lanes, int64_t item_floats) : items(count), width(2 * lanes) {
-    wide_jobs = items / width;
-    const int64_t rest = items % width, empty = (width - rest) % lanes;
-    const bool together = 3 * rest > lanes && empty * item_floats <= kSpareFloats;
-    jobs = wide_jobs + (together ? 1 : rest > lanes ? 1 + rest - lanes : rest);
-    rest_job = together ? rest : rest > lanes ? lanes : 1;
+// How the work of a call is cut into jobs.
+class Schedule {
+ public:
+  // `item_floats` is how much of each item a job repacks.
+  Schedule(const Plan& plan, int lanes, int64_t item_floats)
+      : plan_(plan), items_(plan.batch * plan.slices / plan.geometries), item_floats_(item_floats) {
+    const double updates = 1.0 * plan.batch * plan.slices * plan.sizes.views *
+                           std::max(plan.volume_cells(), plan.view_cells());
+    if (updates >= 2 * kUpdatesPerThread) {
+      threads_ = static_cast<int>(std::min<double>(thread_count(), updates / kUpdatesPerThread));
+    }
+    // A geometry's items go into jobs of full width, then one of the rest. Items that would leave
+    // most of a vector empty go one by one.
+    if (plan.layout != Layout::kPlanar) return;
+    width_ = 2 * lanes;
+    const int64_t odd = items_ % lanes;
+    if (3 * odd <= lanes || (lanes - odd) * item_floats > kSpareFloats) singles_ = odd;
   }
-  explicit Split(int64_t count) : items(count), width(1), wide_jobs(count), jobs(count) {}
 
-  int64_t first_item(int64_t job) const {
-    if (job <= wide_jobs) return job * width;
-    return wide_jobs * width + rest_job + (job - wide_jobs - 1);
+  int64_t jobs_per_geometry() const { return shared_jobs() + singles_; }
+
+  // Calls body(task, threads). Many small tasks run side by side; large ones in turn, each on all
+  // threads.
+  template <class Body>
+  void run(int64_t tasks, const Body& body) const {
+    const bool side_by_side =
+        tasks >= 4 * threads_ && threads_ * std::min(width_, items_) * item_floats_ <= kSpareFloats;
+    parallel_for(tasks, side_by_side ? threads_ : 1,
+                 [&](int64_t task, int) { body(task, side_by_side ? 1 : threads_); });
   }
 
-  int64_t rest_job = 1;  // items of the first job after the wide ones
+  // `output` may be null.
+  Job job(int64_t geometry, int64_t part, int threads, bool reads_volume, const float* input,
+          float* output) const {
+    const int64_t views = plan_.sizes.views, view = plan_.view_cells(), slices = plan_.slices;
+    const int count = static_cast<int>(first_item(part + 1) - first_item(part));
+    Job job{plan_.sizes,
+            plan_.layout,
+            plan_.optics,
+            plan_.axes,
+            plan_.views.data() + geometry * views,
+            slices * view,
+            threads,
+            count,
+            {},
+            {}};
+    for (int k = 0; k < count; ++k) {
+      const int64_t item = geometry * items_ + first_item(part) + k;
+      const int64_t in_volume = item * plan_.volume_cells();
+      const int64_t in_sinogram = item / slices * views * job.view_stride + item % slices * view;
+      job.input[k] = input + (reads_volume ? in_volume : in_sinogram);
+      if (output) job.output[k] = output + (reads_volume ? in_sinogram : in_volume);
+    }
+    return job;
+  }
+
+ private:
+  int64_t shared_jobs() const { return (items_ - singles_ + width_ - 1) / width_; }
+  int64_t first_item(int64_t part) const {
+    return part < shared_jobs() ? part * width_ : items_ - singles_ + part - shared_jobs();
+  }
+
+  const Plan& plan_;
+  const int64_t items_, item_floats_;
+  int64_t width_ = 1, singles_ = 0;
+  int threads_ = 1;
 };
 
 }  // namespace
@@ -66,45 +112,30 @@ const std::vector<const Kernels*>& available_kernels() {
 void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output,
                 const Kernels& kernels) {
   if (plan.batch == 0) return;
-  const int64_t volume = plan.volume_cells(), view = plan.view_cells(), views = plan.sizes.views;
-  const int64_t item_floats = makes_sinogram(op) ? volume : views * view;
-  const int64_t items = plan.batch * plan.slices / plan.geometries;
-  const Split split =
-      plan.layout == Layout::kPlanar ? Split(items, kernels.lanes, item_floats) : Split(items);
-  const int64_t jobs = plan.geometries * split.jobs;
-
-  const double updates = 1.0 * plan.batch * plan.slices * views * std::max(volume, view);
-  const int threads =
-      updates < 2 * kUpdatesPerThread
-          ? 1
-          : static_cast<int>(std::min<double>(thread_count(), updates / kUpdatesPerThread));
-  // Many small jobs run side by side; large ones in turn, each on all threads.
-  const bool side_by_side =
-      jobs >= 4 * threads && threads * std::min(split.width, items) * item_floats <= kSpareFloats;
-
-  parallel_for(jobs, side_by_side ? threads : 1, [&](int64_t index, int) {
-    const int64_t geometry = index / split.jobs, part = index % split.jobs;
-    const int64_t first = split.first_item(part);
-    Job job{plan.sizes,
-            plan.layout,
-            plan.optics,
-            plan.axes,
-            plan.views.data() + geometry * views,
-            plan.slices * view,
-            side_by_side ? 1 : threads,
-            static_cast<int>(split.first_item(part + 1) - first),
-            {},
-            {}};
-    for (int k = 0; k < job.items; ++k) {
-      const int64_t item = geometry * items + first + k;
-      const int64_t in_volume = item * volume;
-      const int64_t in_sinogram =
-          item / plan.slices * views * job.view_stride + item % plan.slices * view;
-      job.input[k] = input + (makes_sinogram(op) ? in_volume : in_sinogram);
-      job.output[k] = output + (makes_sinogram(op) ? in_sinogram : in_volume);
-    }
-    kernels.run(op, job);
+  const bool reads_volume = makes_sinogram(op);
+  const Schedule schedule(plan, kernels.lanes,
+                          reads_volume ? plan.volume_cells() : plan.sinogram_cells());
+  const int64_t parts = schedule.jobs_per_geometry();
+  schedule.run(plan.geometries * parts, [&](int64_t task, int threads) {
+    kernels.run(op, schedule.job(task / parts, task % parts, threads, reads_volume, input, output));
   });
+}
+
+void geometry_gradient_on_cpu(Operator op, const Scan& scan, const float* volume,
+                              const float* sinogram, double* gradient, const Kernels& kernels) {
+  const Plan plan = make_gradient_plan(scan);
+  std::vector<ViewGradient> views(plan.views.size());
+  if (plan.batch > 0) {
+    const Schedule schedule(plan, kernels.lanes, plan.volume_cells() + plan.sinogram_cells());
+    schedule.run(plan.geometries, [&](int64_t geometry, int threads) {
+      for (int64_t part = 0; part < schedule.jobs_per_geometry(); ++part) {
+        kernels.differentiate(op, schedule.job(geometry, part, threads, true, volume, nullptr),
+                              schedule.job(geometry, part, threads, false, sinogram, nullptr),
+                              views.data() + geometry * scan.views);
+      }
+    });
+  }
+  pull_back(scan, views, gradient);
 }
 
 }  // namespace pyronn

@@ -3,11 +3,13 @@
 // Both pairs relate points (rays, or voxels) to rows (slices, or views):
 //   gather:  point += sum over rows of weight * interpolate(row, position)
 //   scatter: its transpose, with the same positions and weights
+//   probe:   the interpolated value and its slopes, times the point's value, for geometry gradients
 // An engine handles a packet of kLanes points and a run of up to kRun rows in two phases: first all
 // indices and weights, in vectors; then the loads or updates, with scalar indices. Positions are
 // clamped into a border of zeros, so neither phase has a branch or a bounds check.
 #pragma once
 
+#include "src/core/optics_gradient.h"
 #include "src/cpu/repack.h"
 
 namespace pyronn::PYRONN_TARGET {
@@ -142,6 +144,24 @@ struct LineEngine {
         });
   }
 
+  template <class Packet, class Visit>
+  static PYRONN_INLINE void probe(const Table& table, Range rows, const Packet& packet,
+                                  const float* values, const Visit& visit) {
+    alignas(64) uint32_t cells[kRun][kLanes];
+    Vec fraction[kRun];
+    const Vec value = load(values);
+    const Ruler ruler(table.p);
+    auto walk = packet.walk(rows.begin);
+    pipeline(
+        count_of(rows), [&](int k) { store(cells[k], ruler.split(walk.next().p, fraction[k])); },
+        [&](int k) {
+          Vec a, b;
+          load_pairs(table.row(rows.begin + k), cells[k], a, b);
+          visit(rows.begin + k,
+                Probe<Vec>{fmadd(b - a, fraction[k], a) * value, (b - a) * value, {}});
+        });
+  }
+
   // Turns a line of scattered cells into plain ones, in place, and returns the first.
   static float* fold(float* line, int count, uint32_t) {
     float* plain = line - 2;
@@ -219,6 +239,34 @@ struct BatchEngine {
         }
         for (int j = 0; j < 2 * kVectors; ++j) store(cell + j * kLanes, sum[j]);
       }
+    }
+  }
+
+  template <class Packet, class Visit>
+  static PYRONN_INLINE void probe(const Table& table, Range rows, const Packet& packet,
+                                  const float* values, const Visit& visit) {
+    alignas(64) uint32_t cells[kRun][kLanes];
+    Vec fraction[kRun];
+    const Ruler ruler(table.p);
+    auto walk = packet.walk(rows.begin);
+    for (int k = 0; k < count_of(rows); ++k)
+      store(cells[k], ruler.split(walk.next().p, fraction[k]));
+    for (int k = 0; k < count_of(rows); ++k) {
+      // Each point's dot product over the items with one of its taps.
+      const auto dots = [&](int tap) {
+        Vec products[kLanes];
+        for (int point = 0; point < kLanes; ++point) {
+          const float* cell = table.row(rows.begin + k) + size_t{cells[k][point] + tap} * kWidth;
+          products[point] = load(cell) * load(values + point * kWidth);
+          for (int j = kLanes; j < kWidth; j += kLanes) {
+            products[point] =
+                fmadd(load(cell + j), load(values + point * kWidth + j), products[point]);
+          }
+        }
+        return sum_each(products);
+      };
+      const Vec a = dots(0), b = dots(1);
+      visit(rows.begin + k, Probe<Vec>{fmadd(b - a, fraction[k], a), b - a, {}});
     }
   }
 
@@ -307,6 +355,27 @@ struct PlaneEngine {
             store(sum, load<Quad>(sum) + load<Quad>(shares[k][lane & 3] + (lane & 4)));
           }
           row += stride;
+        });
+  }
+
+  template <class Packet, class Visit>
+  static PYRONN_INLINE void probe(const Table& table, Range rows, const Packet& packet,
+                                  const float* values, const Visit& visit) {
+    alignas(64) uint32_t cells[kRun][kLanes];
+    Vec fp[kRun], fq[kRun];
+    const Vec value = load(values);
+    const Grid grid(table);
+    auto walk = packet.walk(rows.begin);
+    pipeline(
+        count_of(rows), [&](int k) { store(cells[k], grid.split(walk.next(), fp[k], fq[k])); },
+        [&](int k) {
+          Vec a, b, c, d;
+          load_pairs(table.row(rows.begin + k), cells[k], a, b);
+          load_pairs(table.row(rows.begin + k) + table.q_stride, cells[k], c, d);
+          const Vec lower = fmadd(b - a, fp[k], a), rise = fmadd(d - c, fp[k], c) - lower;
+          visit(rows.begin + k,
+                Probe<Vec>{fmadd(rise, fq[k], lower) * value,
+                           fmadd((d - c) - (b - a), fq[k], b - a) * value, rise * value});
         });
   }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "src/core/plan.h"
+#include "src/core/vector_gradient.h"
 
 namespace pyronn {
 
@@ -26,6 +27,8 @@ struct Kernels {
   const char* name;
   int lanes;  // a job takes up to twice as many items
   void (*run)(Operator op, const Job& job);
+  // Adds to each view's gradient. The two jobs differ in their inputs alone.
+  void (*differentiate)(Operator op, const Job& volume, const Job& sinogram, ViewGradient* views);
 };
 
 extern const Kernels kPortableKernels;

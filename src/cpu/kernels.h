@@ -3,32 +3,49 @@
 
 #include "src/cpu/vector.h"
 
+#include "src/cpu/geometry_gradient.h"
 #include "src/cpu/ray_driven.h"
 #include "src/cpu/upright.h"
 #include "src/cpu/voxel_driven.h"
 
 namespace pyronn::PYRONN_TARGET {
 
-template <class Engine>
-void run_with(Operator op, const Job& job) {
-  switch (op) {
-    case Operator::kProject:
-      return project<Engine>(job);
-    case Operator::kBackproject:
-      return backproject<Engine>(job);
-    case Operator::kVoxelBackproject:
-      return voxel_backproject<Engine>(job);
-    case Operator::kVoxelProject:
-      return voxel_project<Engine>(job);
-  }
+// Calls body(engine) with the engine for a planar or a general job.
+template <class Body>
+void with_engine(const Job& job, const Body& body) {
+  if (job.layout == Layout::kGeneral) return body(PlaneEngine{});
+  if (job.items == 1) return body(LineEngine{});
+  if (job.items <= kLanes) return body(BatchEngine<1>{});
+  body(BatchEngine<2>{});
 }
 
 inline void run(Operator op, const Job& job) {
   if (job.layout == Layout::kUpright) return run_upright(op, job);
-  if (job.layout == Layout::kGeneral) return run_with<PlaneEngine>(op, job);
-  if (job.items == 1) return run_with<LineEngine>(op, job);
-  if (job.items <= kLanes) return run_with<BatchEngine<1>>(op, job);
-  run_with<BatchEngine<2>>(op, job);
+  with_engine(job, [&](auto engine) {
+    using Engine = decltype(engine);
+    switch (op) {
+      case Operator::kProject:
+        return project<Engine>(job);
+      case Operator::kBackproject:
+        return backproject<Engine>(job);
+      case Operator::kVoxelBackproject:
+        return voxel_backproject<Engine>(job);
+      case Operator::kVoxelProject:
+        return voxel_project<Engine>(job);
+    }
+  });
+}
+
+inline void differentiate(Operator op, const Job& volume, const Job& sinogram,
+                          ViewGradient* views) {
+  if (volume.layout == Layout::kUpright) {
+    return (is_ray_driven(op) ? upright_ray_gradient : upright_voxel_gradient)(volume, sinogram,
+                                                                               views);
+  }
+  with_engine(volume, [&](auto engine) {
+    using Engine = decltype(engine);
+    (is_ray_driven(op) ? ray_gradient<Engine> : voxel_gradient<Engine>)(volume, sinogram, views);
+  });
 }
 
 }  // namespace pyronn::PYRONN_TARGET

@@ -19,5 +19,5 @@
 #pragma GCC pop_options
 #endif
 
-const pyronn::Kernels pyronn::kAvx2Kernels{"avx2", avx2::kLanes, avx2::run};
+const pyronn::Kernels pyronn::kAvx2Kernels{"avx2", avx2::kLanes, avx2::run, avx2::differentiate};
 #endif

@@ -5,4 +5,5 @@
 
 #include "src/cpu/kernels.h"
 
-const pyronn::Kernels pyronn::kPortableKernels{"portable", portable::kLanes, portable::run};
+const pyronn::Kernels pyronn::kPortableKernels{"portable", portable::kLanes, portable::run,
+                                               portable::differentiate};

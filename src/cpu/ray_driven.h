@@ -76,36 +76,59 @@ void for_each_axis(const Job& job, const Pass& pass) {
   }
 }
 
+// The packets of a block of the sinogram that meet the volume; there is room for kPackets.
+template <class Engine, int kPackets>
+struct RayBlock {
+  struct Place {
+    int view, v, u;
+  };
+  RayPacket packets[kPackets];
+  Place pixels[kPackets];
+  int count = 0, slices;
+
+  PYRONN_INLINE RayBlock(const Job& job, int axis, const Table& volume, Range views, Range vs,
+                         Range us)
+      : slices(job.n[axis]) {
+    for (int u = us.begin; u < us.end; u += kLanes) {
+      for (int view = views.begin; view < views.end; ++view) {
+        if (!(job.view[view].axes >> axis & 1)) continue;
+        for (int v = vs.begin; v < vs.end; ++v) {
+          packets[count] = aim<Engine>(job, job.view[view], axis, volume, v, u);
+          pixels[count] = {view, v, u};
+          count += count_of(packets[count].slices) > 0;
+        }
+      }
+    }
+  }
+
+  // Calls visit(packet's index, slices) run by run, so that the next packet finds its voxels
+  // cached.
+  template <class Visit>
+  PYRONN_INLINE void march(const Visit& visit) const {
+    constexpr int kSlices = Engine::kWidth > 1 ? 16 : 32;
+    for (int first = 0; count > 0 && first < slices; first += kSlices) {
+      for (int k = 0; k < count; ++k) {
+        const Range run = overlap(packets[k].slices, {first, first + kSlices});
+        if (count_of(run) > 0) visit(k, run);
+      }
+    }
+  }
+};
+
 template <class Engine>
 void project(const Job& job) {
-  // Views, detector rows and columns of a task; and slices of a run.
+  // Views, detector rows and columns of a task.
   constexpr int kViews = Engine::kPlanes ? 1 : 16, kRows = Engine::kPlanes ? 16 : 1, kColumns = 64;
-  constexpr int kSlices = Engine::kWidth > 1 ? 16 : kRun;
   for_each_axis(job, [&](int axis, bool add) {
     const PackedInput<Engine> volume(job, slices_of(job, axis));
-    const Table& table = volume.table();
     const auto fill = [&](Range views, Range vs, Range us, float* sums) {
-      RayPacket packets[kViews * kRows * kColumns / kLanes];
-      float* targets[kViews * kRows * kColumns / kLanes];
-      int count = 0;
-      for (int u = us.begin; u < us.end; u += kLanes) {
-        for (int view = views.begin; view < views.end; ++view) {
-          if (!(job.view[view].axes >> axis & 1)) continue;
-          for (int v = vs.begin; v < vs.end; ++v) {
-            packets[count] = aim<Engine>(job, job.view[view], axis, table, v, u);
-            const int line = (view - views.begin) * kRows + v - vs.begin;
-            targets[count] = sums + (line * kColumns + u - us.begin) * Engine::kWidth;
-            count += count_of(packets[count].slices) > 0;
-          }
-        }
-      }
-      // Run by run, so that the next packet finds its voxels in the cache.
-      for (int first = 0; count > 0 && first < job.n[axis]; first += kSlices) {
-        for (int k = 0; k < count; ++k) {
-          const Range slices = overlap(packets[k].slices, {first, first + kSlices});
-          if (count_of(slices) > 0) Engine::gather(table, slices, packets[k], targets[k]);
-        }
-      }
+      const RayBlock<Engine, kViews * kRows * kColumns / kLanes> block(job, axis, volume.table(),
+                                                                       views, vs, us);
+      block.march([&](int k, Range slices) {
+        const auto [view, v, u] = block.pixels[k];
+        const int cell = ((view - views.begin) * kRows + v - vs.begin) * kColumns + u - us.begin;
+        Engine::gather(volume.table(), slices, block.packets[k], sums + cell * Engine::kWidth);
+      });
     };
     gather_blocks<Engine>(job, views_of(job), {kViews, kRows, kColumns}, add, fill);
   });

@@ -93,62 +93,54 @@ void fill_columns(const Job& job, const Upright& array, int outer, int inner, in
                  });
 }
 
-// The rays of one detector column.
-class RayColumn {
- public:
-  RayColumn() = default;
-  PYRONN_INLINE RayColumn(const Job& job, const View& view, int u) {
-    Pixel<float> pixel = pixel_at(view, u - middle(job.nu), 0.0f);
-    const float x = magnitude(pixel.combine(view.direction, 0));
-    const float y = magnitude(pixel.combine(view.direction, 1));
-    axis_ = x * (1 + 2 * kAxisBias) >= y * (1 + kAxisBias) ? 0 : 1;
-    ray_ = trace(view, axis_, pixel);
-    live_ = ahead(view, job.optics, axis_, ray_);
-    dq_per_row_ = view.direction[2][2] / ray_.along;
-    q_per_row_ = view.moment[2][p_axis(axis_)] / (axis_ == 0 ? ray_.along : -ray_.along);
-    ray_.p += middle(job.n[p_axis(axis_)]);
-  }
+// The rays of one detector column, with their axis.
+struct Fan {
+  int axis;
+  RayColumn rays;
+
+  Fan() = default;
+  PYRONN_INLINE Fan(const Job& job, const View& view, int u)
+      : axis(axis_of_column(view, job, u)), rays(trace_column(view, job.optics, job, axis, u)) {}
 
   // Multiplies a column of the sinogram by its rays' lengths from slice to slice.
   PYRONN_INLINE void scale(const Job& job, const View& view, float* column) const {
-    const float a = view.size[axis_], b = ray_.dp * view.size[p_axis(axis_)];
     for (int v = 0; v < job.nv; v += kLanes) {
-      const Vec row = lane_numbers() + (v - middle(job.nv));
-      const Vec c = fmadd(row, splat<Vec>(dq_per_row_), splat<Vec>(ray_.dq)) * view.size[2];
-      store(column + v,
-            load(column + v) * root(fmadd(c, c, splat<Vec>(a * a + b * b))) * view.unit);
+      const Vec length = step_length(view, axis, rays, lane_numbers() + (v - middle(job.nv)));
+      store(column + v, load(column + v) * length);
     }
   }
 
-  // Calls visit(a, wa, b, wb, ramp) for each slice in `slab` that the rays cross next to the
-  // volume's window: the two voxel columns there, their weights, and z for each v.
+  // Links `column` to the pairs of voxel columns between which the rays cross the slices of `slab`,
+  // next to the volume's window. Calls visit(links, the slices' coordinates).
   template <class Visit>
-  PYRONN_INLINE void march(const Job& job, const Columns& volume, Range slab,
+  PYRONN_INLINE void march(const Job& job, const Columns& volume, Range slab, float* column,
                            const Visit& visit) const {
-    const Range ps = axis_ == 0 ? volume.outer : volume.inner;
-    const int64_t step = axis_ == 0 ? volume.outer_stride() : volume.inner_stride();
-    Span<float> live = live_;
-    live.narrow(ray_.p, ray_.dp, ps.begin - 1, ps.end);
-    slab = overlap(slab, axis_ == 0 ? volume.inner : volume.outer);
-    const Range slices = overlap(cells_in(live, job.n[axis_]), slab);
-    for (int slice = slices.begin; slice < slices.end; ++slice) {
-      const float t = slice - middle(job.n[axis_]);
-      const float p = clamp(fmadd(t, ray_.dp, ray_.p), ps.begin - 1, ps.end);
-      const float whole = minimum(round_down(p), ps.end - 1), fraction = p - whole;
-      const int cell = static_cast<int>(whole);
-      float* a = axis_ == 0 ? volume.at(cell, slice) : volume.at(slice, cell);
-      const float per_row = fmadd(t, dq_per_row_, q_per_row_);
-      const float centre = fmadd(t, ray_.dq, ray_.q) + middle(job.n[2]);
-      visit(a, 1 - fraction, a + step, fraction,
-            Ramp{fmadd(per_row, -middle(job.nv), centre), per_row});
+    const Range ps = axis == 0 ? volume.outer : volume.inner;
+    Span<float> live = rays.live;
+    live.narrow(rays.p, rays.dp, ps.begin - 1, ps.end);
+    slab = overlap(slab, axis == 0 ? volume.inner : volume.outer);
+    const Range slices = overlap(cells_in(live, job.n[axis]), slab);
+    for (int first = slices.begin; first < slices.end; first += kLanes) {
+      const Vec t = lane_numbers() + (first - middle(job.n[axis]));
+      const Vec p = clamp(rays.position(t), ps.begin - 1, ps.end);
+      const Vec whole = minimum(round_down(p), splat<Vec>(ps.end - 1));
+      Links links{std::min(kLanes, slices.end - first),
+                  {},
+                  {},
+                  axis == 0 ? volume.outer_stride() : volume.inner_stride(),
+                  job.nv,
+                  job.n[2],
+                  1.0f - (p - whole),
+                  p - whole,
+                  rays.heights(t, job.nv)};
+      const Ints cells = truncate(whole);
+      for (int k = 0; k < links.count; ++k) {
+        links.single[k] = column;
+        links.pair[k] = axis == 0 ? volume.at(cells[k], first + k) : volume.at(first + k, cells[k]);
+      }
+      visit(links, t);
     }
   }
-
- private:
-  Ray<float> ray_;  // of the detector's middle row
-  Span<float> live_;
-  float q_per_row_, dq_per_row_;
-  int axis_;
 };
 
 // The detector columns that a block of voxel columns, widened by `margin`, may cast a shadow on.
@@ -159,28 +151,39 @@ PYRONN_INLINE Span<float> shadow_of(const Job& job, const View& view, Range ys, 
       .u;
 }
 
-// Calls visit(y, x, a, wa, b, wb, ramp) for each voxel column of a block that falls next to the
-// sinogram's window: the two detector columns there, their weights, and v for each z.
-template <class Visit>
-PYRONN_INLINE void cast(const Job& job, const Columns& sinogram, int index, Range ys, Range xs,
-                        const Visit& visit) {
+// Links a block of voxel columns to the pairs of detector columns between which they fall, next to
+// the sinogram's window. Calls visit(links, y, the first x). Unless kWeighted, the weights are
+// those of the interpolation alone.
+template <bool kWeighted = true, class Visit>
+PYRONN_INLINE void cast(const Job& job, const Columns& volume, Range ys, Range xs,
+                        const Columns& sinogram, int index, const Visit& visit) {
   const View& view = job.view[index];
   const Range us = sinogram.inner;
   for (int y = ys.begin; y < ys.end; ++y) {
-    for (int first = xs.begin; first < xs.end; first += kLanes) {
-      const Shadow<Vec> point =
-          shadow(view, job.optics, lane_numbers() + (first - middle(job.n[0])),
-                 splat<Vec>(y - middle(job.n[1])), Vec{});
-      const Vec u = clamp(point.u + middle(job.nu), us.begin - 2, us.end), whole = round_down(u);
-      const Vec right = (u - whole) * point.weight, left = point.weight - right;
-      const Vec step = point.zoom * view.up[2];
-      const Vec start = fmadd(step, splat<Vec>(-middle(job.n[2])), point.v + middle(job.nv));
-      for (int lane = 0; lane < std::min(kLanes, xs.end - first); ++lane) {
-        const int cell = static_cast<int>(whole[lane]);
-        if (cell < us.begin - 1 || cell >= us.end || !(point.weight[lane] > 0)) continue;
-        visit(y, first + lane, sinogram.at(index, cell), left[lane], sinogram.at(index, cell + 1),
-              right[lane], Ramp{start[lane], step[lane]});
+    for (int x = xs.begin; x < xs.end; x += kLanes) {
+      const Shadow<Vec> point = shadow(view, job.optics, lane_numbers() + (x - middle(job.n[0])),
+                                       splat<Vec>(y - middle(job.n[1])), Vec{});
+      const Vec u = point.u + middle(job.nu),
+                whole = round_down(clamp(u, us.begin - 1, us.end - 1));
+      const auto seen = (u >= whole) & (u < whole + 1.0f) & (point.weight > 0.0f);
+      const Vec weight = kWeighted ? point.weight : splat<Vec>(1), right = (u - whole) * weight;
+      // A ramp that lies below the detector leaves the link out.
+      const Ramp<Vec> rows = rows_of(view, job, point);
+      Links links{std::min(kLanes, xs.end - x),
+                  {},
+                  {},
+                  sinogram.inner_stride(),
+                  job.n[2],
+                  job.nv,
+                  weight - right,
+                  right,
+                  {seen ? rows.start : splat<Vec>(-1e6f), seen ? rows.step : splat<Vec>(1)}};
+      const Ints cells = truncate(whole);
+      for (int k = 0; k < links.count; ++k) {
+        links.single[k] = volume.at(y, x + k);
+        links.pair[k] = sinogram.at(index, cells[k]);
       }
+      visit(links, y, x);
     }
   }
 }
@@ -189,49 +192,42 @@ PYRONN_INLINE void cast(const Job& job, const Columns& sinogram, int index, Rang
 constexpr int kTaskViews = 4, kTaskColumns = 64, kTile = 16;
 
 inline void upright_project(const Job& job) {
-  constexpr int kSlices = 8;
   const PackedColumns volume(job, upright_volume(job));
   const auto fill = [&](const Columns& sums, float* blend) {
-    RayColumn rays[kTaskViews][kTaskColumns];
-    const auto for_each_column = [&](const auto& body) {
-      for (int view = sums.outer.begin; view < sums.outer.end; ++view) {
-        for (int u = sums.inner.begin; u < sums.inner.end; ++u) {
-          body(rays[view - sums.outer.begin][u - sums.inner.begin], job.view[view], u,
+    Fan fans[kTaskViews][kTaskColumns];
+    const auto for_each_fan = [&](const auto& body) {
+      for (int u = sums.inner.begin; u < sums.inner.end; ++u) {
+        for (int view = sums.outer.begin; view < sums.outer.end; ++view) {
+          body(fans[view - sums.outer.begin][u - sums.inner.begin], job.view[view], u,
                sums.at(view, u));
         }
       }
     };
-    for_each_column([&](RayColumn& ray, const View& view, int u, float*) { ray = {job, view, u}; });
-    for (int first = 0; first < std::max(job.n[0], job.n[1]); first += kSlices) {
-      for_each_column([&](const RayColumn& ray, const View&, int, float* out) {
-        ray.march(job, volume.columns, {first, first + kSlices},
-                  [&](const float* a, float wa, const float* b, float wb, Ramp ramp) {
-                    sample_columns(a, wa, b, wb, job.n[2], ramp, blend, out, job.nv);
-                  });
+    for_each_fan([&](Fan& fan, const View& view, int u, float*) { fan = {job, view, u}; });
+    for (int first = 0; first < std::max(job.n[0], job.n[1]); first += kLanes) {
+      for_each_fan([&](const Fan& fan, const View&, int, float* out) {
+        fan.march(job, volume.columns, {first, first + kLanes}, out,
+                  [&](const Links& links, Vec) { sample_links(links, blend); });
       });
     }
-    for_each_column([&](const RayColumn& ray, const View& view, int, float* out) {
-      ray.scale(job, view, out);
-    });
+    for_each_fan(
+        [&](const Fan& fan, const View& view, int, float* out) { fan.scale(job, view, out); });
   };
   fill_columns(job, upright_sinogram(job), kTaskViews, kTaskColumns, job.n[2], fill);
 }
 
 inline void upright_backproject(const Job& job) {
   const PackedColumns sinogram(job, upright_sinogram(job), [&](int view, int u, float* column) {
-    RayColumn(job, job.view[view], u).scale(job, job.view[view], column);
+    Fan(job, job.view[view], u).scale(job, job.view[view], column);
   });
-  fill_columns(job, upright_volume(job), 2 * kTile, kTile, 0, [&](const Columns& sums, float*) {
+  fill_columns(job, upright_volume(job), kTile, kTile, 0, [&](const Columns& sums, float*) {
     for (int index = 0; index < job.views; ++index) {
       const View& view = job.view[index];
       const Range us = cells_in(shadow_of(job, view, sums.outer, sums.inner, 1), job.nu);
       for (int u = us.begin; u < us.end; ++u) {
-        const float* in = sinogram.columns.at(index, u);
-        RayColumn(job, view, u)
-            .march(job, sums, {0, kMaxAxis},
-                   [&](float* a, float wa, float* b, float wb, Ramp ramp) {
-                     spread_column(in, job.nv, ramp, a, wa, b, wb, job.n[2]);
-                   });
+        Fan(job, view, u)
+            .march(job, sums, {0, kMaxAxis}, sinogram.columns.at(index, u),
+                   [](const Links& links, Vec) { spread_links(links); });
       }
     }
   });
@@ -239,15 +235,13 @@ inline void upright_backproject(const Job& job) {
 
 inline void upright_voxel_backproject(const Job& job) {
   const PackedColumns sinogram(job, upright_sinogram(job));
-  fill_columns(
-      job, upright_volume(job), kTile, kTile, job.nv, [&](const Columns& sums, float* blend) {
-        for (int index = 0; index < job.views; ++index) {
-          cast(job, sinogram.columns, index, sums.outer, sums.inner,
-               [&](int y, int x, const float* a, float wa, const float* b, float wb, Ramp ramp) {
-                 sample_columns(a, wa, b, wb, job.nv, ramp, blend, sums.at(y, x), job.n[2]);
+  fill_columns(job, upright_volume(job), kTile, kTile, job.nv,
+               [&](const Columns& sums, float* blend) {
+                 for (int index = 0; index < job.views; ++index) {
+                   cast(job, sums, sums.outer, sums.inner, sinogram.columns, index,
+                        [&](const Links& links, int, int) { sample_links(links, blend); });
+                 }
                });
-        }
-      });
 }
 
 inline void upright_voxel_project(const Job& job) {
@@ -261,10 +255,8 @@ inline void upright_voxel_project(const Job& job) {
             for (int index = sums.outer.begin; index < sums.outer.end; ++index) {
               const Span<float> u = shadow_of(job, job.view[index], ys, xs, 0);
               if (u.low > band.high || u.high < band.low) continue;
-              cast(job, sums, index, ys, xs,
-                   [&](int y, int x, float* a, float wa, float* b, float wb, Ramp ramp) {
-                     spread_column(volume.columns.at(y, x), job.n[2], ramp, a, wa, b, wb, job.nv);
-                   });
+              cast(job, volume.columns, ys, xs, sums, index,
+                   [](const Links& links, int, int) { spread_links(links); });
             }
           }
         }

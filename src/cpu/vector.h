@@ -10,6 +10,19 @@ PYRONN_INLINE float root(float a) { return __builtin_sqrtf(a); }
 PYRONN_INLINE float round_down(float a) { return __builtin_floorf(a); }
 PYRONN_INLINE Vec magnitude(Vec a) { return (Vec)((Ints)a & 0x7fffffff); }
 
+template <class T>
+PYRONN_INLINE T reciprocal(T a) {
+  return 1.0f / a;
+}
+
+template <class T>
+PYRONN_INLINE T hat(T distance) {
+  return maximum(1.0f - magnitude(distance), T{});
+}
+
+template <int kValue>
+using Constant = std::integral_constant<int, kValue>;
+
 PYRONN_INLINE Ints truncate(Vec a) { return __builtin_convertvector(a, Ints); }
 
 template <class T = Vec>
@@ -22,6 +35,15 @@ PYRONN_INLINE T load(const float* from) {
 template <class T, class Cell>
 PYRONN_INLINE void store(Cell* to, T value) {
   __builtin_memcpy(to, &value, sizeof value);
+}
+
+// The sum of each vector's lanes. The vectors are overwritten.
+PYRONN_INLINE Vec sum_each(Vec (&vectors)[kLanes]) {
+  transpose(vectors);
+  for (int half = kLanes / 2; half > 0; half /= 2) {
+    for (int k = 0; k < half; ++k) vectors[k] += vectors[k + half];
+  }
+  return vectors[0];
 }
 
 PYRONN_INLINE float lowest(Vec a) {

@@ -61,6 +61,35 @@ void with_optics(const Job& job, const Body& body) {
   }
 }
 
+// The job's input volume, for reading packet by packet.
+template <class Engine>
+class PackedVoxels {
+ public:
+  explicit PackedVoxels(const Job& job) : packed_(job, slices_of(job, Engine::kPlanes ? 2 : 1)) {}
+
+  // Calls visit(z, y, x, values) for each packet of a block.
+  template <class Visit>
+  PYRONN_INLINE void for_each_packet(Range zs, Range ys, Range xs, const Visit& visit) const {
+    alignas(64) float tail[kLanes * Engine::kWidth];
+    for (int y = ys.begin; y < ys.end; ++y) {
+      for (int x = xs.begin; x < xs.end; x += kLanes) {
+        for (int z = zs.begin; z < zs.end; ++z) {
+          const float* values = Engine::kPlanes ? packed_.cell(z, y, x) : packed_.cell(y, 0, x);
+          if (x + kLanes > xs.end) {
+            fill_zero(tail, kLanes * Engine::kWidth);
+            std::copy_n(values, (xs.end - x) * Engine::kWidth, tail);
+            values = tail;
+          }
+          visit(z, y, x, values);
+        }
+      }
+    }
+  }
+
+ private:
+  PackedInput<Engine> packed_;
+};
+
 template <class Engine>
 void voxel_backproject(const Job& job) {
   // Voxels along z, y and x of a task; and views of a run.
@@ -93,26 +122,12 @@ void voxel_project(const Job& job) {
   // Views of a task. A plane's sums are four times its size, so a task takes a band of its rows.
   constexpr int kViews = Engine::kPlanes ? 4 : Engine::kWidth > 1 ? 8 : 16, kRows = 128;
   constexpr int kTile = Engine::kWidth > 1 ? 32 : 64, kDepth = 4;
-  Stack stack = slices_of(job, 2);
-  if (!Engine::kPlanes) stack = {stack.nq, 1, stack.np, stack.q_stride, 0, 1};
-  const PackedInput<Engine> volume(job, stack);
-
+  const PackedVoxels<Engine> volume(job);
   const auto scatter_tile = [&](auto optics, const Table& table, Range zs, Range ys, Range xs) {
-    for (int y = ys.begin; y < ys.end; ++y) {
-      for (int x = xs.begin; x < xs.end; x += kLanes) {
-        for (int z = zs.begin; z < zs.end; ++z) {
-          VoxelPacket<Engine::kPlanes, decltype(optics)::value> packet(job, z, y, x);
-          const float* values = Engine::kPlanes ? volume.cell(z, y, x) : volume.cell(y, 0, x);
-          alignas(64) float tail[kLanes * Engine::kWidth];
-          if (x + kLanes > xs.end) {
-            fill_zero(tail, kLanes * Engine::kWidth);
-            std::copy_n(values, (xs.end - x) * Engine::kWidth, tail);
-            values = tail;
-          }
-          Engine::scatter(table, table.rows, packet, values);
-        }
-      }
-    }
+    volume.for_each_packet(zs, ys, xs, [&](int z, int y, int x, const float* values) {
+      Engine::scatter(table, table.rows,
+                      VoxelPacket<Engine::kPlanes, decltype(optics)::value>(job, z, y, x), values);
+    });
   };
   const auto is_seen = [&](const Table& table, Range zs, Range ys, Range xs) {
     const Span<float> box[3] = {span_of(xs, job.n[0], 0), span_of(ys, job.n[1], 0),
