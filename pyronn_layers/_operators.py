@@ -10,6 +10,7 @@ from . import _native
 from ._batching import Batch
 from ._checks import entry_point
 from ._geometry import Geometry
+from ._geometry.visibility import warn_if_blind
 from ._native import Operator
 
 
@@ -37,6 +38,7 @@ def backproject(sinogram: Any, geometry: Geometry) -> tf.Tensor:
 
 def apply(operator: Operator, data: tf.Tensor, geometry: Geometry, **changes: Any) -> tf.Tensor:
     """Runs an operator on data in the ops' shape. `changes` override the geometry's settings."""
+    geometry._derived("warned", lambda: warn_if_blind(geometry))
     return _native.apply(
         operator, data, geometry._op_vectors(), geometry._settings._replace(**changes)
     )

@@ -12,7 +12,9 @@
 namespace pyronn::tf {
 
 void register_ops();
-void register_gpu_kernels();
+void register_cpu_kernels();
+// Only for a CUDA build of TensorFlow: other kinds of device call themselves "GPU" too.
+void register_gpu_kernels(const char* device);
 
 // Tells the GPU kernels how to find their op's CUDA stream. Without it they synchronise.
 using StreamFinder = void* (*)(TF_OpKernelContext*);

@@ -1,0 +1,119 @@
+// Arithmetic and indexing that all kernels share.
+#pragma once
+
+#include "cuda/arguments.h"
+
+#define PYRONN_TARGET gpu
+#define PYRONN_INLINE __device__ __forceinline__
+
+namespace pyronn::gpu {
+
+PYRONN_INLINE float fmadd(float a, float b, float c) { return fmaf(a, b, c); }
+PYRONN_INLINE float minimum(float a, float b) { return fminf(a, b); }
+PYRONN_INLINE float maximum(float a, float b) { return fmaxf(a, b); }
+PYRONN_INLINE float magnitude(float a) { return fabsf(a); }
+PYRONN_INLINE float reciprocal(float a) { return __fdividef(1.0f, a); }
+PYRONN_INLINE float root(float a) { return sqrtf(a); }
+PYRONN_INLINE float round_down(float a) { return floorf(a); }
+PYRONN_INLINE float hat(float distance) { return __saturatef(1.0f - fabsf(distance)); }
+
+}  // namespace pyronn::gpu
+
+#include "src/core/optics.h"
+
+namespace pyronn::gpu {
+
+// A position, clamped into the zeros around n cells, as a cell and a fraction.
+struct Split {
+  int cell;
+  float whole, fraction;
+
+  PYRONN_INLINE Split(float position, float low, float high) {
+    // Adding this, rounded down, leaves the floor in the low bits: conversions are eight times
+    // slower.
+    constexpr float kShift = 12582912.0f;
+    position = clamp(position, low, high);
+    const float shifted = __fadd_rd(position, kShift);
+    cell = __float_as_int(shifted) - 0x4b400000;
+    whole = shifted - kShift;
+    fraction = position - whole;
+  }
+  PYRONN_INLINE Split(float position, int n) : Split(position, -kBorder, static_cast<float>(n)) {}
+};
+
+// Where a block works.
+struct Block {
+  int at[3];
+  int64_t group;  // over all geometries
+
+  PYRONN_INLINE explicit Block(const Arguments& a) {
+    unsigned index = blockIdx.x;
+#pragma unroll
+    for (int k = 0; k < 3; ++k) {
+      at[k] = static_cast<int>(index % a.blocks[k]);
+      index /= a.blocks[k];
+    }
+    group = index;
+  }
+
+  PYRONN_INLINE int64_t geometry(const Arguments& a) const {
+    return static_cast<unsigned>(group) / static_cast<unsigned>(a.groups);
+  }
+  PYRONN_INLINE const View* views(const Arguments& a) const {
+    return a.views_of + geometry(a) * a.views;
+  }
+  PYRONN_INLINE const float* input(const Packed& packed) const {
+    return packed.data + group * packed.group_stride;
+  }
+
+  // Inner cell k of this group in the caller's array; null past the geometry's last one.
+  PYRONN_INLINE float* slice(const Arguments& a, int inner, int k) const {
+    const int64_t within = (group - geometry(a) * a.groups) * inner + k;
+    if (k >= inner || within >= a.slices) return nullptr;
+    const int64_t slice = geometry(a) * a.slices + within;
+    if (a.array.slices == 1) return a.array.data + slice * a.array.item_stride;
+    if (a.array.slices == inner)
+      return a.array.data + group * a.array.item_stride + k * a.array.slice_stride;
+    return a.array.data + slice / a.array.slices * a.array.item_stride +
+           slice % a.array.slices * a.array.slice_stride;
+  }
+
+  PYRONN_INLINE void write(const Arguments& a, int inner, int outer, int middle, int k,
+                           float value) const {
+    if (float* start = slice(a, inner, k)) {
+      float& cell = start[outer * a.array.outer_stride + middle * a.array.middle_stride];
+      cell = a.add ? cell + value : value;
+    }
+  }
+};
+
+PYRONN_INLINE int lane() { return threadIdx.x % kWarp; }
+PYRONN_INLINE int warp() { return threadIdx.x / kWarp; }
+
+// Indexing the arguments at run time would copy them to local memory.
+PYRONN_INLINE int size_along(const Sizes& sizes, int axis) {
+  return axis == 0 ? sizes.n[0] : axis == 1 ? sizes.n[1] : sizes.n[2];
+}
+
+PYRONN_INLINE int64_t stride_along(const Packed& volume, int axis) {
+  return axis == 0 ? volume.middle_stride : axis == 1 ? volume.outer_stride : 1;
+}
+
+// The ray to a pixel, with p and q as indices, and the slices in which it is near the volume.
+struct Path {
+  Ray<float> ray;
+  Range slices;
+
+  PYRONN_INLINE Path(const Arguments& a, const View& view, int axis, int v, int u, bool planes) {
+    ray = trace(view, axis, pixel_at(view, u - middle(a.nu), v - middle(a.nv)));
+    const int np = size_along(a, p_axis(axis)), nq = size_along(a, q_axis(axis));
+    ray.p += middle(np);
+    ray.q += middle(nq);
+    Span<float> live = ahead(view, a.optics, axis, ray);
+    live.narrow(ray.p, ray.dp, -1, np);
+    if (planes) live.narrow(ray.q, ray.dq, -1, nq);
+    slices = cells_in(live, size_along(a, axis));
+  }
+};
+
+}  // namespace pyronn::gpu

@@ -1,0 +1,183 @@
+// The four operators for any 3D views.
+//
+// The layout is the upright one, with lanes along v or z, which stays nearly coalesced for the
+// slightly tilted views of a calibrated scanner. In the transposes a thread owns a small block of
+// cells, which share most of their candidates.
+#pragma once
+
+#include "cuda/candidates.h"
+#include "src/core/optics_gradient.h"
+
+namespace pyronn::gpu {
+
+// Bilinear interpolation in a plane whose axes have these strides.
+PYRONN_INLINE Probe<float> probe(const float* plane, const Split& p, int64_t p_stride,
+                                 const Split& q, int64_t q_stride) {
+  const float *first = plane + p.cell * p_stride + q.cell * q_stride, *second = first + p_stride;
+  const float a = __ldg(first), b = __ldg(second), c = __ldg(first + q_stride),
+              d = __ldg(second + q_stride);
+  const float lower = fmadd(b - a, p.fraction, a), rise = fmadd(d - c, p.fraction, c) - lower;
+  return {fmadd(rise, q.fraction, lower), fmadd((d - c) - (b - a), q.fraction, b - a), rise};
+}
+
+// Calls visit(t, probe) for the samples of a path through a packed volume.
+template <class Visit>
+PYRONN_INLINE void follow(const Arguments& a, const float* volume, int axis, const Path& path,
+                          const Visit& visit) {
+  const int p = p_axis(axis), q = q_axis(axis);
+  const int64_t stride = stride_along(a.packed[0], axis);
+  const float* slice = volume + path.slices.begin * stride;
+  float t = path.slices.begin - middle(size_along(a, axis));
+#pragma unroll 4
+  for (int k = path.slices.begin; k < path.slices.end; ++k, t += 1, slice += stride) {
+    visit(t, probe(slice, Split(fmadd(t, path.ray.dp, path.ray.p), size_along(a, p)),
+                   stride_along(a.packed[0], p),
+                   Split(fmadd(t, path.ray.dq, path.ray.q), size_along(a, q)),
+                   stride_along(a.packed[0], q)));
+  }
+}
+
+// A thread owns a ray. Blocks: u, views, v.
+PYRONN_INLINE void general_project(const Arguments& a) {
+  const Block block(a);
+  const int u = block.at[0] * kWarps + warp(), v = block.at[2] * kWarp + lane();
+  if (u >= a.nu || v >= a.nv) return;
+  const View& view = block.views(a)[block.at[1]];
+  float total = 0;
+#pragma unroll
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!(view.axes >> axis & 1)) continue;
+    const Path path(a, view, axis, v, u, true);
+    float sum = 0;
+    follow(a, block.input(a.packed[0]), axis, path,
+           [&](float, const Probe<float>& sample) { sum += sample.value; });
+    total = fmadd(sum, path.ray.length, total);
+  }
+  block.write(a, a.nv, block.at[1], u, v, total);
+}
+
+// A thread owns 2 x 2 x 2 voxels. Blocks: x, y, z.
+PYRONN_INLINE void general_backproject(const Arguments& a) {
+  const Block block(a);
+  const int first[3] = {2 * (block.at[0] * 4 + warp() % 4),
+                        2 * (block.at[1] * (kWarps / 4) + warp() / 4),
+                        2 * (block.at[2] * kWarp + lane())};
+  if (first[0] >= a.n[0] || first[1] >= a.n[1] || first[2] >= a.n[2]) return;
+  const float corner[3] = {first[0] - middle(a.n[0]), first[1] - middle(a.n[1]),
+                           first[2] - middle(a.n[2])};
+  const float* columns = block.input(a.packed[0]);
+  float sums[8] = {};
+  for (int index = 0; index < a.views; ++index, columns += a.packed[0].outer_stride) {
+    const View& view = block.views(a)[index];
+    const Footprint bounds =
+        reach_of<true>(view, a.optics, corner[0] + 0.5f, corner[1] + 0.5f, corner[2] + 0.5f, 0.5f);
+    const Range us = cells_in(bounds.u, a.nu), vs = cells_in(bounds.v, a.nv);
+    const bool near_source = bounds.u.low == -kFar;
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+      if (!(view.axes >> axis & 1)) continue;
+      const int p = p_axis(axis), q = q_axis(axis);
+      for (int u = us.begin; u < us.end; ++u) {
+        Pixel<float> pixel = pixel_at(view, u - middle(a.nu), vs.begin - middle(a.nv));
+        const float* column = columns + u * a.packed[0].middle_stride;
+        float row = vs.begin - middle(a.nv);
+        for (int v = vs.begin; v < vs.end; ++v, row += 1, pixel.v = row - view.lift) {
+          const Ray<float> ray = trace(view, axis, pixel);
+          if (!(ray.length > 0)) continue;
+          const float value = __ldg(column + v) * ray.length;
+#pragma unroll
+          for (int s = 0; s < 2; ++s) {
+            const float t = corner[axis] + s;
+            if (near_source) {
+              const Span<float> live = ahead(view, a.optics, axis, ray);
+              if (t < live.low || t > live.high) continue;
+            }
+            const float dp = fmadd(t, ray.dp, ray.p) - corner[p],
+                        dq = fmadd(t, ray.dq, ray.q) - corner[q];
+#pragma unroll
+            for (int k = 0; k < 4; ++k) {
+              float& sum = sums[s << axis | (k & 1) << p | (k >> 1) << q];
+              sum = fmadd(value * hat(dp - (k & 1)), hat(dq - (k >> 1)), sum);
+            }
+          }
+        }
+      }
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < 8; ++k) {
+    const int i = first[0] + (k & 1), j = first[1] + (k >> 1 & 1);
+    if (i < a.n[0] && j < a.n[1]) block.write(a, a.n[2], j, i, first[2] + (k >> 2), sums[k]);
+  }
+}
+
+// A thread owns kDepth voxels of a column. Blocks: x, y, z.
+PYRONN_INLINE void general_voxel_backproject(const Arguments& a) {
+  const Block block(a);
+  const int i = block.at[0] * 4 + warp() % 4, j = block.at[1] * (kWarps / 4) + warp() / 4;
+  const int first = block.at[2] * kWarp * kDepth + lane();
+  if (i >= a.n[0] || j >= a.n[1] || first >= a.n[2]) return;
+  const float* columns = block.input(a.packed[0]);
+  float sums[kDepth] = {};
+  for (int index = 0; index < a.views; ++index, columns += a.packed[0].outer_stride) {
+    const View& view = block.views(a)[index];
+    const float x = i - middle(a.n[0]), y = j - middle(a.n[1]);
+    const float across = evaluate(view.across, x, y, 0.0f), up = evaluate(view.up, x, y, 0.0f);
+    const float depth = evaluate(view.depth, x, y, 0.0f);
+#pragma unroll
+    for (int k = 0; k < kDepth; ++k) {
+      const float z = first + k * kWarp - middle(a.n[2]);
+      const Shadow<float> point =
+          divide_forms(view, a.optics, fmadd(z, view.across[2], across), fmadd(z, view.up[2], up),
+                       fmadd(z, view.depth[2], depth));
+      const Split u(point.u + middle(a.nu), a.nu), v(point.v + middle(a.nv), a.nv);
+      sums[k] =
+          fmadd(probe(columns, u, a.packed[0].middle_stride, v, 1).value, point.weight, sums[k]);
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < kDepth; ++k) block.write(a, a.n[2], j, i, first + k * kWarp, sums[k]);
+}
+
+// A thread owns kStrip x 2 pixels. Blocks: u, views, v.
+PYRONN_INLINE void general_voxel_project(const Arguments& a) {
+  const Block block(a);
+  const int u = kStrip * (block.at[0] * kWarps + warp()), v = 2 * (block.at[2] * kWarp + lane());
+  if (u >= a.nu || v >= a.nv) return;
+  const View& view = block.views(a)[block.at[1]];
+  const Wedge<true> wedge(a, view, around(u, kStrip, a.nu), around(v, 2, a.nv));
+  const int axis = wedge.axis, p = p_axis(axis), q = q_axis(axis);
+  const int64_t p_stride = stride_along(a.packed[0], p), q_stride = stride_along(a.packed[0], q);
+  const float* slice = block.input(a.packed[0]);
+  const float by_q[3] = {view.across[q], view.up[q], view.depth[q]};
+  float sums[kStrip][2] = {};
+  for (int k = 0; k < size_along(a, axis); ++k, slice += stride_along(a.packed[0], axis)) {
+    const float t = k - middle(size_along(a, axis));
+    const Range ps = wedge.along_p(t), qs = wedge.along_q(t);
+    for (int i = ps.begin; i < ps.end; ++i) {
+      const auto at_line = [&](const float (&form)[4]) {
+        return fmadd(i - middle(size_along(a, p)), form[p], fmadd(t, form[axis], form[3]));
+      };
+      const float across = at_line(view.across), up = at_line(view.up), depth = at_line(view.depth);
+      const float* voxel = slice + i * p_stride + qs.begin * q_stride;
+      float z = qs.begin - middle(size_along(a, q));
+      for (int j = qs.begin; j < qs.end; ++j, z += 1, voxel += q_stride) {
+        const Shadow<float> point = divide_forms(view, a.optics, fmadd(z, by_q[0], across),
+                                                 fmadd(z, by_q[1], up), fmadd(z, by_q[2], depth));
+        const float value = __ldg(voxel) * point.weight;
+        const float du = point.u + (middle(a.nu) - u), dv = point.v + (middle(a.nv) - v);
+#pragma unroll
+        for (int s = 0; s < 2 * kStrip; ++s) {
+          sums[s / 2][s % 2] = fmadd(value * hat(dv - s % 2), hat(du - s / 2), sums[s / 2][s % 2]);
+        }
+      }
+    }
+  }
+#pragma unroll
+  for (int s = 0; s < 2 * kStrip; ++s) {
+    if (u + s / 2 < a.nu)
+      block.write(a, a.nv, block.at[1], u + s / 2, v + s % 2, sums[s / 2][s % 2]);
+  }
+}
+
+}  // namespace pyronn::gpu

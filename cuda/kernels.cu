@@ -1,0 +1,33 @@
+// The entry points of the fat binary. The tests compile this same file for the host.
+#include "cuda/general.h"
+#include "cuda/geometry_gradient.h"
+#include "cuda/pack.h"
+#include "cuda/planar.h"
+#include "cuda/upright.h"
+
+#define PYRONN_ENTRY(name, body)                                      \
+  extern "C" __global__ void __launch_bounds__(pyronn::gpu::kThreads) \
+      pyronn_##name(const pyronn::gpu::Arguments arguments) {         \
+    pyronn::gpu::body(arguments);                                     \
+  }
+
+#define PYRONN_OPERATORS(name, layout, parameters)                              \
+  PYRONN_ENTRY(name##_project, layout##_project parameters)                     \
+  PYRONN_ENTRY(name##_backproject, layout##_backproject parameters)             \
+  PYRONN_ENTRY(name##_voxel_backproject, layout##_voxel_backproject parameters) \
+  PYRONN_ENTRY(name##_voxel_project, layout##_voxel_project parameters)
+
+// clang-format off
+PYRONN_ENTRY(pack, pack)
+PYRONN_ENTRY(line_table, line_table)
+PYRONN_ENTRY(column_table, column_table)
+PYRONN_OPERATORS(planar1, planar, <1>)
+PYRONN_OPERATORS(planar4, planar, <4>)
+PYRONN_OPERATORS(planar8, planar, <8>)
+PYRONN_OPERATORS(upright, upright, )
+PYRONN_OPERATORS(general, general, )
+PYRONN_ENTRY(planar_ray_gradient, ray_gradient<false>)
+PYRONN_ENTRY(planar_voxel_gradient, voxel_gradient<false>)
+PYRONN_ENTRY(general_ray_gradient, ray_gradient<true>)
+PYRONN_ENTRY(general_voxel_gradient, voxel_gradient<true>)
+// clang-format on

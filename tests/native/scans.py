@@ -1,0 +1,178 @@
+"""Scans in the form that the raw ops take, and comparisons between two sets of kernels."""
+
+import dataclasses
+
+import numpy as np
+
+from .harness import OPERATORS
+
+# The kinds of random scan, and the layout that each should take.
+KINDS = {
+    "parallel": "planar",
+    "fan": "planar",
+    "slices": "planar",
+    "parallel3d": "upright",
+    "cone": "upright",
+    "helical": "upright",
+    "tilted": "general",
+    "free": "general",
+    "free parallel": "general",
+}
+PAIRS = (("project", "backproject"), ("voxel_project", "voxel_backproject"))
+
+
+@dataclasses.dataclass
+class Scan:
+    volume: tuple  # z, y, x
+    detector: tuple  # v, u
+    vectors: np.ndarray  # [geometries, views, 5, 3]
+    beam: str
+    surface: str = "flat"
+    weighting: str = "depth"
+
+    def shapes(self, operator, batch):
+        """Those of the input and the output."""
+        shapes = (batch, *self.volume), (batch, self.vectors.shape[1], *self.detector)
+        return shapes[::-1] if "back" in operator else shapes
+
+    def noise(self, operator, batch, seed=0):
+        return np.random.default_rng(seed).standard_normal(
+            self.shapes(operator, batch)[0], np.float32
+        )
+
+
+def orbit(angles, pitch, near=None, far=None, size=(1, 1, 1)):
+    """`[views, 5, 3]` for a circle about z. `pitch` is the detector's (v, u)."""
+    zero = np.zeros_like(angles)
+    ray, side = (
+        np.stack([np.cos(angles), np.sin(angles), zero], -1),
+        np.stack([-np.sin(angles), np.cos(angles), zero], -1),
+    )
+    first, centre = (ray, 0 * ray) if near is None else (-near * ray, (far - near) * ray)
+    return np.stack(np.broadcast_arrays(first, centre, side * pitch[1], [0, 0, pitch[0]], size), 1)
+
+
+def turned(vectors, random, radians):
+    """Each view turned about a random axis."""
+    skew = np.cross(
+        np.eye(3), random.uniform(-1, 1, (len(vectors), 1, 3)) * np.tan(radians / 2) / np.sqrt(3)
+    )
+    rotation = np.linalg.solve(np.eye(3) - skew, np.eye(3) + skew)
+    return np.concatenate([vectors[:, :4] @ rotation, vectors[:, 4:]], 1)
+
+
+def random_scan(kind, seed, geometries=1, largest=24, awkward=False):
+    """An awkward scan has views on axes and diagonals, extreme pitches, one-cell axes or a source inside."""
+    random = np.random.default_rng([seed, list(KINDS).index(kind)])
+    chance = lambda: awkward and random.random() < 0.35  # noqa: E731
+    draw = lambda least: 1 if chance() and chance() else int(random.integers(least, largest + 1))  # noqa: E731
+    flat, cone = kind in ("parallel", "fan"), "parallel" not in kind and kind != "slices"
+    least = 12 if KINDS[kind] == "upright" else 2
+    volume = (1 if flat else draw(least), draw(3), draw(3))
+    detector = (volume[0] if flat or kind == "slices" else draw(least), 2 * draw(3) - 1)
+    views = int(random.integers(1, 8))
+    unit = 10.0 ** random.integers(-12, 12) if chance() else 1.0
+    size = np.ones(3) if chance() else random.uniform(0.7, 1.4, 3)
+    spread = 3 if chance() else 0.9
+    pitch = np.ones(2) if chance() else np.exp(random.uniform(-spread, spread, 2))
+    near = far = None
+    surface = "curved" if cone and random.random() < 0.3 else "flat"
+    if cone:
+        near = largest * (random.uniform(0.02, 0.6) if chance() else random.uniform(3, 6))
+        far = near * random.uniform(1.1, 2)
+        pitch *= far / near
+        if surface == "curved":
+            pitch[1] = min(pitch[1], (2.8 if awkward else 1.2) * far / detector[1])
+    if flat or kind == "slices":
+        pitch[0] = size[2]
+
+    def one():
+        angles = (
+            random.integers(0, 8, views) * np.pi / 4 if chance() else random.uniform(-7, 7, views)
+        )
+        vectors = orbit(angles, pitch, near, far, size)
+        rises = KINDS[kind] != "planar"
+        vectors[:, 1] += vectors[:, 2] * random.uniform(-2, 2) + vectors[
+            :, 3
+        ] * rises * random.uniform(-2, 2)
+        vectors[:, 2] *= random.choice([-1, 1])
+        vectors[:, 3] *= random.choice([-1, 1]) if rises else 1
+        shift = (
+            random.uniform(-1, 1, 3)
+            * (largest if chance() else 0 if chance() else 1)
+            * [1, 1, rises]
+        )
+        if kind == "helical":
+            shift = shift + angles[:, None] * [0, 0, 1]
+        vectors[:, 1 - cone : 2] += shift[..., None, :]
+        if KINDS[kind] == "general":
+            vectors = turned(vectors, random, 0.06 if kind == "tilted" else 2.8)
+        return vectors * unit
+
+    weighting = "distance" if cone and random.random() < 0.25 else "depth"
+    vectors = np.stack([one() for _ in range(geometries)])
+    return Scan(volume, detector, vectors, "cone" if cone else "parallel", surface, weighting)
+
+
+def distance(actual, expected, floor=0.0):
+    """Relative L2; `floor` stands in for the norm of an expected value that is all but zero."""
+    difference = np.linalg.norm(np.asarray(actual, float) - expected)
+    return difference and difference / max(np.linalg.norm(np.asarray(expected, float)), floor)
+
+
+def floor_of(operator, scan):
+    """The size of one whole sample. A ray that grazes the volume has no relative accuracy."""
+    return 1.0 if "voxel" in operator else scan.vectors[..., 4, :].max()
+
+
+def dot_error(kernels, pair, scan, batch, **options):
+    """|<Ax, y> - <x, A'y>| / |Ax| for standard normal x and y."""
+    x, y = scan.noise(pair[0], batch, 1), scan.noise(pair[1], batch, 2)
+    forward, back = (
+        kernels.apply(op, scan, z, **options).astype(float)
+        for op, z in zip(pair, (x, y), strict=True)
+    )
+    return abs(np.vdot(forward, y) - np.vdot(x, back)) / max(
+        np.linalg.norm(forward), floor_of(pair[0], scan)
+    )
+
+
+def disagreement(kernels, reference, scan, batch):
+    """The distance between two sets of kernels, for each operator."""
+    errors = {}
+    for operator in OPERATORS:
+        data = scan.noise(operator, batch)
+        results = (k.apply(operator, scan, data) for k in (kernels, reference))
+        errors[operator] = distance(*results, floor_of(operator, scan))
+    return errors
+
+
+def smooth(shape, seed):
+    """Waves that fade out at the edges, so that no kink of the interpolation matters much."""
+    random = np.random.default_rng(seed)
+    values = random.uniform(0.5, 1, (shape[0], 1, 1, 1))
+    for n, x in zip(
+        shape[1:], np.ix_(*[(np.arange(n) + 1) / (n + 1) for n in shape[1:]]), strict=True
+    ):
+        values = values * (
+            np.sin(np.pi * x) ** 2 * (1 + 0.5 * np.sin(4 * x + random.uniform(0, 6)))
+            if n > 1
+            else 1 + 0 * x
+        )
+    return values.astype(np.float32)
+
+
+def gradient_disagreement(kernels, reference, scan, batch):
+    """The same for the geometry gradient of each pair."""
+    arrays = [smooth(shape, seed) for seed, shape in enumerate(scan.shapes("project", batch))]
+    # Where rows lie exactly in slices, every sample is on a kink along z: only the plane is compared.
+    on_kinks = (
+        scan.volume[0] > 1
+        and scan.beam == "parallel"
+        and scan.vectors[0, 0, 3, 2] == scan.vectors[0, 0, 4, 2]
+    )
+    part = np.s_[:, :, [0, 1, 2, 4], :2] if on_kinks else np.s_[:]
+    return {
+        op: distance(*(k.differentiate(op, scan, *arrays)[part] for k in (kernels, reference)))
+        for op, _ in PAIRS
+    }

@@ -1,0 +1,151 @@
+"""Every instruction set and layout of the CPU kernels."""
+
+import os
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from . import harness, scans
+from .harness import OPERATORS
+from .scans import KINDS, PAIRS, random_scan
+
+
+def sizeable(kind):
+    """Enough work for many tasks and threads."""
+    angles, flat = np.linspace(0, 7, 37), kind == "fan"
+    vectors = scans.orbit(angles, (1.7, 1.4), 700, 1000)
+    vectors = scans.turned(vectors, np.random.default_rng(0), 0.05 * (kind == "tilted"))
+    shapes = ((1, 281, 301), (1, 411)) if flat else ((41, 37, 139), (139, 150))
+    return scans.Scan(*shapes, vectors[None], "cone")
+
+
+@pytest.mark.parametrize(("kind", "layout"), KINDS.items())
+@pytest.mark.parametrize("batch", [1, 3, 17])
+def test_transposes_are_exact(cpu, kind, layout, batch):
+    for seed in range(3):
+        scan = random_scan(kind, seed, largest=40)
+        assert max(scans.dot_error(cpu, pair, scan, batch) for pair in PAIRS) < 3e-4
+        assert cpu.layout == layout
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 2**31), geometries=st.integers(1, 2), items=st.sampled_from([1, 2, 5, 17])
+)
+def test_awkward_scans_agree_across_layouts_and_transpose(
+    cpu, fastest_cpu, kind, seed, geometries, items
+):
+    scan = random_scan(kind, seed, geometries, awkward=True)
+    batch = geometries * (items if KINDS[kind] == "planar" else 1)
+    for operator in OPERATORS:
+        data = scan.noise(operator, batch)
+        general = fastest_cpu.apply(operator, scan, data, fastest="general")
+        assert (
+            scans.distance(cpu.apply(operator, scan, data), general, scans.floor_of(operator, scan))
+            < 1e-4
+        )
+    assert max(scans.dot_error(cpu, pair, scan, batch) for pair in PAIRS) < 3e-4
+
+
+@pytest.mark.parametrize(("kind", "batch"), [("fan", 1), ("fan", 17), ("cone", 1), ("tilted", 1)])
+def test_many_tiles_transpose_and_agree_across_layouts(cpu, kind, batch):
+    scan = sizeable(kind)
+    assert max(scans.dot_error(cpu, pair, scan, batch) for pair in PAIRS) < 3e-4
+    for operator in OPERATORS:
+        data = scan.noise(operator, batch)
+        assert (
+            scans.distance(
+                cpu.apply(operator, scan, data)[-1:],
+                cpu.apply(operator, scan, data[-1:], "general"),
+            )
+            < 1e-4
+        )
+
+
+@pytest.mark.parametrize(("kind", "batch"), [("fan", 1), ("fan", 140), ("cone", 1), ("tilted", 1)])
+def test_results_do_not_depend_on_the_threads(module, fastest_cpu, kind, batch):
+    scan, results = sizeable(kind), []
+    volume, sinogram = (scan.noise(operator, batch) for operator in PAIRS[0])
+    for threads in (1, 0):
+        module.set_thread_limit(threads)
+        arrays = [
+            fastest_cpu.apply(op, scan, sinogram if "back" in op else volume) for op in OPERATORS
+        ]
+        arrays += [fastest_cpu.differentiate(op, scan, volume, sinogram) for op, _ in PAIRS]
+        results.append([array.tobytes() for array in arrays])
+    assert results[0] == results[1]
+
+
+def test_denormals_are_flushed_in_the_kernels_alone(cpu):
+    scan = sizeable("fan")
+    tiny = np.full(scan.shapes("project", 1)[0], 1e-40, np.float32)
+    assert not cpu.apply("project", scan, tiny).any()
+    assert (tiny * 2).all()
+
+
+@pytest.mark.parametrize("kind", ["fan", "slices", "cone", "tilted"])
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_a_bad_value_stays_in_its_item(cpu, kind, poison):
+    scan = random_scan(kind, 1)
+    for operator in OPERATORS:
+        data = scan.noise(operator, 19)
+        clean = cpu.apply(operator, scan, data)
+        data[[4, 17]] = poison
+        changed = cpu.apply(operator, scan, data) != clean
+        assert np.flatnonzero(changed.any((1, 2, 3))).tolist() == [4, 17]
+
+
+def test_eight_callers_at_once_get_the_serial_results(module, fastest_cpu):
+    scan = sizeable("fan")
+
+    def call(k):
+        operator = OPERATORS[k % 4]
+        return harness.Kernels(module, fastest_cpu.name).apply(
+            operator, scan, scan.noise(operator, 1 + k % 3, k)
+        )
+
+    with ThreadPoolExecutor(8) as pool:
+        for k, result in enumerate(list(pool.map(call, range(32)))):
+            np.testing.assert_array_equal(result, call(k))
+
+
+def test_the_pool_survives_a_fork(module, fastest_cpu):
+    scan = sizeable("fan")
+    data = scan.noise("project", 1)
+    expected = fastest_cpu.apply("project", scan, data)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
+        child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            same = np.array_equal(fastest_cpu.apply("project", scan, data), expected)
+            has_workers = (
+                len(os.listdir("/proc/self/task")) > 1 or len(os.sched_getaffinity(0)) == 1
+            )
+            status = 0 if same and has_workers else 2
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("batch", [1, 5, 17])
+def test_geometry_gradients_agree_across_batching_and_instruction_sets(
+    cpu, fastest_cpu, kind, batch
+):
+    scan = random_scan(kind, batch)
+    volume, sinogram = (
+        scans.smooth(shape, k) for k, shape in enumerate(scan.shapes("project", batch))
+    )
+    for operator, _ in PAIRS:
+        singles = sum(
+            fastest_cpu.differentiate(operator, scan, x[None], y[None])
+            for x, y in zip(volume, sinogram, strict=True)
+        )
+        assert scans.distance(cpu.differentiate(operator, scan, volume, sinogram), singles) < 1e-3
