@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tools import venvs
+from tools import plugin, venvs
 from tools.common import CACHE, CONFIGURATION, RECORD, ROOT, BuildError, library_name, run
 from tools.platforms import PLATFORMS, RELEASES
 
@@ -47,6 +47,11 @@ def main(argv: list[str] | None = None) -> None:
         help="may be repeated; all means the three release wheels (default: one for this machine)",
     )
     parser.add_argument("--output", type=Path, default=ROOT / "dist", help="(default: dist)")
+    parser.add_argument(
+        "--no-plugin",
+        action="store_true",
+        help=f"leave the prebuilt XLA plug-in out of the wheel for {plugin.PLATFORM}",
+    )
     options = parser.parse_args(argv)
     if not CONFIGURATION.exists():
         raise BuildError("run `python configure.py` first")
@@ -71,6 +76,11 @@ def main(argv: list[str] | None = None) -> None:
             prebuilt = Path(folder, "prebuilt")
             prebuilt.mkdir()
             build_library(configuration, platform, prebuilt)
+            if platform == plugin.PLATFORM and not options.no_plugin:
+                built = plugin.build(configuration["TOOLCHAINS"][platform])
+                (prebuilt / "_plugin").mkdir()
+                shutil.copy(built, prebuilt / "_plugin")
+                print(f"{platform}: carries {built.name}", flush=True)
             tag = f"--config-setting=--build-option=--plat-name={platform}"
             package(source, output, "--wheel", tag, PYRONN_PREBUILT=str(prebuilt))
 

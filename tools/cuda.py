@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .common import SETTINGS, BuildError, output_of
 
 VARIABLE = "PYRONN_CUDA_ARCHITECTURES"
+USUAL_FOLDER = "/usr/local/cuda/bin"
 REMEDY = f"Set CUDACXX to another nvcc, or {VARIABLE}=none to build for the CPU alone."
 
 
@@ -30,7 +31,7 @@ def find_nvcc(preferred: Path | None = None) -> str | None:
         return shutil.which(named)
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
     folders = [preferred, *(Path(home, "bin") for home in homes if home)]
-    path = [*map(str, filter(None, folders)), os.environ.get("PATH", ""), "/usr/local/cuda/bin"]
+    path = [*map(str, filter(None, folders)), os.environ.get("PATH", ""), USUAL_FOLDER]
     return shutil.which("nvcc", path=os.pathsep.join(path))
 
 
