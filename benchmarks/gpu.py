@@ -9,6 +9,7 @@ It needs nvcc, a C++ compiler, pybind11 and PyTorch, but no TensorFlow, Bazel or
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import statistics
 import sys
 from collections.abc import Callable
@@ -58,7 +59,7 @@ def compile_kernels() -> Path:
 
 
 def workloads() -> dict[str, tuple[Scan, int]]:
-    """Scans with their batch sizes. The detector's pitch is given as it is at the axis, in voxels."""
+    """Scans with their batch sizes. A pitch is a pixel's width at the axis, in voxels."""
 
     def scan(
         volume: tuple[int, ...],
@@ -123,8 +124,8 @@ def check(gpus: list[harness.Kernels], cpu: harness.Kernels, seeds: int, large: 
                 gpus[seed // 3 % 2], scan, geometries * items, f"{kind}, seed {seed}", not awkward
             )
     for name, (scan, batch) in workloads().items() if large else ():
-        scan.vectors = np.ascontiguousarray(scan.vectors[:, 3::41])
-        compare(gpus[0], scan, batch, name, False)
+        some_views = np.ascontiguousarray(scan.vectors[:, 3::61])
+        compare(gpus[0], dataclasses.replace(scan, vectors=some_views), batch, name, False)
     print(
         "worst against the CPU: "
         + ", ".join(f"{name} {error:.1e}" for name, error in worst.items())

@@ -14,7 +14,7 @@ from tests.native.scans import Scan
 def peer_calls(
     scan: Scan, volume: torch.Tensor, sinogram: torch.Tensor
 ) -> list[Callable[[], object]]:
-    """Its projection and back projection; nothing if it is not installed or cannot take the scan."""
+    """Its projection and back projection; none if it is missing or cannot take the scan."""
     if importlib.util.find_spec("diffct") is None or len(scan.vectors) > 1:
         return []
     from diffct import Projector

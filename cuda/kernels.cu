@@ -5,10 +5,10 @@
 #include "cuda/planar.h"
 #include "cuda/upright.h"
 
-#define PYRONN_ENTRY(name, body)                                      \
-  extern "C" __global__ void __launch_bounds__(pyronn::gpu::kThreads) \
-      pyronn_##name(const pyronn::gpu::Arguments arguments) {         \
-    pyronn::gpu::body(arguments);                                     \
+#define PYRONN_ENTRY(name, body)                                         \
+  extern "C" __global__ void __launch_bounds__(pyronn::gpu::kThreads, 2) \
+      pyronn_##name(const pyronn::gpu::Arguments arguments) {            \
+    pyronn::gpu::body(arguments);                                        \
   }
 
 #define PYRONN_OPERATORS(name, layout, parameters)                              \

@@ -27,7 +27,7 @@ def dimensions(tensor: tf.Tensor) -> list[Any]:
 
 
 class Batch:
-    """A checked volume or sinogram, as `data` of shape `[batch, z, y, x]` or `[batch, view, v, u]`."""
+    """A volume or sinogram, with `data` as `[batch, z, y, x]` or `[batch, view, v, u]`."""
 
     def __init__(self, name: str, value: Any, geometry: Geometry) -> None:
         self._ndim = check_geometry(geometry)._ndim
@@ -41,7 +41,8 @@ class Batch:
                 else ""
             )
             raise ValueError(
-                f"{name} must have shape {_checks.show(['...', *item])}, got {_checks.show(shape)}{hint}"
+                f"{name} must have shape {_checks.show(['...', *item])}, "
+                f"got {_checks.show(shape)}{hint}"
             )
         if None in shape[-self._ndim :]:
             data = tf.ensure_shape(data, (*shape[: -self._ndim], *item))

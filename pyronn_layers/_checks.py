@@ -21,7 +21,7 @@ StaticShape = tuple[Any, ...]  # sizes, or None where one is known only at run t
 
 
 def entry_point(function: F) -> F:
-    """Keeps AutoGraph out of a public function: none branches on a tensor, and rewriting is slow."""
+    """Keeps AutoGraph out of a public function: none branches on a tensor, and it is slow."""
     return tf.autograph.experimental.do_not_convert(function)
 
 
@@ -78,7 +78,7 @@ def real_array(name: str, value: Any) -> np.ndarray:
 
 
 def numbers(name: str, value: Any, *, positive: bool = False) -> Any:
-    """A geometry's parameter: a read-only float64 array, or the tensors and variables as they came."""
+    """A geometry's parameter: a read-only float64 array, or tensors and variables as given."""
     if is_live(value):
         for entry in filter(is_live, tf.nest.flatten(value)):
             dtype = tf.as_dtype(entry.dtype)

@@ -60,7 +60,8 @@ class Phantom:
         )
         if self.centers.ndim != 2 or self.centers.shape[1] not in (2, 3):
             raise ValueError(
-                f"centers must have shape [count, 2] or [count, 3], got {_checks.show(self.centers.shape)}"
+                "centers must have shape [count, 2] or [count, 3], "
+                f"got {_checks.show(self.centers.shape)}"
             )
         count, self._ndim = self.centers.shape
         for name, expected in (

@@ -1,4 +1,4 @@
-"""Closed forms and small geometries, written from docs/conventions.md without the package's help."""
+"""Closed forms and small geometries, written from docs/conventions.md alone."""
 
 import os
 import subprocess

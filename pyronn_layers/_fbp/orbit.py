@@ -94,7 +94,8 @@ def _check_near_circular(
     )
     xp.check(
         abs(dot(xp, unit(xp, u), axis)) < np.sin(np.radians(15)),
-        f"geometry must have its detector's u axis within 15 degrees of the orbit's plane for fbp, got a steeper one{_USE_SOLVERS}",
+        "geometry must have its detector's u axis within 15 degrees of the orbit's "
+        f"plane for fbp, got a steeper one{_USE_SOLVERS}",
     )
 
 

@@ -1,8 +1,9 @@
 """The weights that go on a sinogram before it is filtered.
 
-A ray's weight is (the angle its view covers) x (its share among the rays along the same line) / pitch
-for a parallel beam. For a cone it is multiplied by R cos(angle to the central ray) / D, with the
-source at R from the axis and at D from the detector; the back projector supplies magnification^2.
+A ray's weight is (the angle its view covers) x (its share among the rays along the same line) /
+pitch for a parallel beam. For a cone it is multiplied by R cos(angle to the central ray) / D, with
+the source at R from the axis and at D from the detector; the back projector supplies
+magnification^2.
 """
 
 from __future__ import annotations
@@ -138,8 +139,8 @@ def _rise(xp: Backend, distance: Array, width: Array) -> Array:
 def _parker(xp: Backend, turn: Coverage, fan: Array) -> Array:
     """Parker's weights, for an arc of any length.
 
-    The ray at (position, fan) is measured again at (position + pi + 2 fan, -fan), if the arc reaches
-    that far. Where it does not, the ray keeps all of its weight.
+    The ray at (position, fan) is measured again at (position + pi + 2 fan, -fan), if the arc
+    reaches that far. Where it does not, the ray keeps all of its weight.
     """
     position, arc = turn.position[..., None], turn.arc[..., None]
     return _rise(xp, position, arc - np.pi - 2 * fan) * _rise(

@@ -54,7 +54,7 @@ class Geometry:
         valid = views.independent(NUMPY, centre - first if self._CONE else first, u, v)
         if not valid.all():
             raise ValueError(
-                f"{self._form} must give a ray and detector axes that are non-zero and independent, "
+                f"{self._form} must give a ray and detector axes that are independent, "
                 f"got a degenerate view at index {np.argwhere(~valid)[0, 1]}"
             )
         if self._curved:
@@ -89,7 +89,7 @@ class Geometry:
         return self._build(**{**self._parameters, **changes})
 
     def get_config(self) -> dict[str, Any]:
-        """A dictionary that `json` can write. Of tensors and variables it holds the current values."""
+        """A dictionary that `json` can write. It holds the current values of any variables."""
         from .config import to_config
 
         return to_config(self)
@@ -103,11 +103,11 @@ class Geometry:
 
     @_checks.entry_point
     def moved(self: G, *, rotation: Any = 0.0, translation: Any = 0.0) -> G:
-        """The scan of an object that is turned about the volume's centre, then shifted, in each view.
+        """The scan of an object that each view turns about the volume's centre, then shifts.
 
         `rotation` is in radians: `[views]` in 2D, and rotation vectors `[views, 3]` in 3D.
-        `translation` is `[views, 2]` or `[views, 3]`. Vectors are (x, y, z). Either may leave out the
-        view axis, have a batch axis before it, or be a tensor or a variable.
+        `translation` is `[views, 2]` or `[views, 3]`. Vectors are (x, y, z). Either may leave out
+        the view axis, have a batch axis before it, or be a tensor or a variable.
         """
         from .motion import moved
 

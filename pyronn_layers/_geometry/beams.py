@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from .._checks import entry_point
 from .base import Geometry
 
 Sizes = int | Sequence[int]
@@ -37,6 +38,7 @@ class ParallelBeam(Geometry):
         super().__init__(**_arguments(locals()))
 
     @classmethod
+    @entry_point
     def from_vectors(
         cls,
         vectors: Numbers,
@@ -58,6 +60,7 @@ class _DivergentBeam(Geometry):
     _CONE = True
 
     @classmethod
+    @entry_point
     def from_vectors(
         cls: type[D],
         vectors: Numbers,
@@ -124,6 +127,7 @@ class ConeBeam(_DivergentBeam):
         super().__init__(**_arguments(locals()))
 
     @classmethod
+    @entry_point
     def from_matrices(
         cls,
         matrices: Numbers,

@@ -1,7 +1,7 @@
 """Per-view vectors, the one form that every geometry takes inside.
 
-They are `[geometries, views, 4, 3]`: the source or the ray direction, the detector's centre, and its
-steps along u and v, each as (x, y, z). A 2D geometry lies in the plane z = 0.
+They are `[geometries, views, 4, 3]`: the source or the ray direction, the detector's centre, and
+its steps along u and v, each as (x, y, z). A 2D geometry lies in the plane z = 0.
 """
 
 from __future__ import annotations
@@ -86,7 +86,7 @@ def shifted(xp: Backend, vectors: Array, shift: Array, cone: bool) -> Array:
 
 
 def cylinder(xp: Backend, vectors: Array) -> tuple[Array, Array, Array]:
-    """A curved detector's radius vector at its centre, its tangent there, and radians per column."""
+    """A curved detector's radius vector at its centre, its tangent, and radians per column."""
     source, centre, u, v = split(vectors)
     axis = unit(xp, v)
     radial = without(xp, centre - source, axis)

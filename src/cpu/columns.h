@@ -20,8 +20,8 @@ constexpr float kMaxWindowStep = 2.33f;
 // neighbours: cell k of the single one meets position ramp(k) in the pair.
 struct Links {
   int count;
-  float* single[kLanes];
-  float* pair[kLanes];  // its second column lies `gap` floats on
+  float* const* single;
+  float* const* pair;  // its second column lies `gap` floats on
   int64_t gap;
   int single_size, pair_size;
   Vec first_weight, second_weight;
@@ -235,18 +235,16 @@ inline void spread_links(const Links& links) {
       store(b + k, fmadd(sum, wb, load(b + k)));
     };
     const auto windowed = [&](auto windows, auto count) {
-      const Vec slope = splat<Vec>(magnitude(ramp.step));
+      // Tap t lies at a distance of (t + 1 - fraction) * slope - 1. With three taps or more, the first
+      // is always on the hat's rise and the last on its fall.
+      const float slope = magnitude(ramp.step);
       slide<decltype(windows)::value>(in, n, first, vectors, [=](int k, const auto& window) {
-        // Tap t lies at a distance of rise - 1, with rise = (t + 1 - fraction) * slope.
-        Vec rise = fmadd(window.fraction, -slope, slope);
-        Vec sum = window.tap(0) * (count > 2 ? rise : hat(rise - 1.0f));
-        for (int t = 1; t < count; ++t) {
-          rise += slope;
-          const Vec weight =
-              t + 1 < count ? minimum(rise, 2.0f - rise) : maximum(2.0f - rise, Vec{});
-          sum = fmadd(window.tap(t), weight, sum);
-        }
-        add(k, sum);
+        const auto distance = [&](int t, float shift) {
+          return fmadd(window.fraction, splat<Vec>(-slope), splat<Vec>((t + 1) * slope + shift));
+        };
+        Vec sum = window.tap(0) * (count > 2 ? distance(0, 0) : hat(distance(0, -1)));
+        for (int t = 1; t + 1 < count; ++t) sum = fmadd(window.tap(t), 1.0f - magnitude(distance(t, -1)), sum);
+        add(k, fmadd(window.tap(count - 1), -minimum(distance(count - 1, -2), Vec{}), sum));
       });
     };
     if (kHasPermute && reaches[link] < kMaxWindowStep) {

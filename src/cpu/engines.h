@@ -315,6 +315,8 @@ struct PlaneEngine {
           Vec a, b, c, d;
           load_pairs(row, cells[k], a, b);
           load_pairs(row + up, cells[k], c, d);
+          // The next packets lie higher up.
+          __builtin_prefetch(row + 3 * up + cells[k][k % 2 * (kLanes - 1)]);
           const Vec lower = fmadd(b - a, fp[k], a), upper = fmadd(d - c, fp[k], c);
           const Vec value = fmadd(upper - lower, fq[k], lower);
           sum = Packet::kWeighted ? fmadd(value, weight[k], sum) : sum + value;

@@ -139,6 +139,7 @@ void backproject(const Job& job) {
   // Slices, and cells along q and p, of a task.
   constexpr int kSlices = Engine::kWidth > 1 || Engine::kPlanes ? 16 : kRun;
   constexpr int kLines = Engine::kPlanes ? 32 : 1, kCells = Engine::kPlanes ? 128 : 256;
+  constexpr int kPackets = 16;
   const PackedInput<Engine> sinogram(job, views_of(job));
   for_each_axis(job, [&](int axis, bool add) {
     const auto fill = [&](const Table& table) {
@@ -153,10 +154,14 @@ void backproject(const Job& job) {
         const Range us = cells_in(bounds.u, job.nu);
         const Range vs = Engine::kPlanes ? cells_in(bounds.v, job.nv) : Range{0, 1};
         for (int v = vs.begin; v < vs.end; ++v) {
-          for (int u = us.begin; u < us.end; u += kLanes) {
-            const RayPacket packet = aim<Engine>(job, view, axis, table, v, u);
-            if (count_of(packet.slices) <= 0) continue;
-            Engine::scatter(table, packet.slices, packet, sinogram.cell(index, v, u));
+          // Several packets are aimed at once, so that their divisions and roots overlap.
+          for (int first = us.begin; first < us.end; first += kPackets * kLanes) {
+            const RayBlock<Engine, kPackets> block(job, axis, table, {index, index + 1}, {v, v + 1},
+                                                   {first, std::min(first + kPackets * kLanes, us.end)});
+            for (int k = 0; k < block.count; ++k) {
+              const RayPacket& packet = block.packets[k];
+              Engine::scatter(table, packet.slices, packet, sinogram.cell(index, v, block.pixels[k].u));
+            }
           }
         }
       }

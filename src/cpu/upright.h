@@ -124,9 +124,8 @@ struct Fan {
       const Vec t = lane_numbers() + (first - middle(job.n[axis]));
       const Vec p = clamp(rays.position(t), ps.begin - 1, ps.end);
       const Vec whole = minimum(round_down(p), splat<Vec>(ps.end - 1));
-      Links links{std::min(kLanes, slices.end - first),
-                  {},
-                  {},
+      float *singles[kLanes], *pairs[kLanes];
+ const Links links{std::min(kLanes, slices.end - first), singles, pairs,
                   axis == 0 ? volume.outer_stride() : volume.inner_stride(),
                   job.nv,
                   job.n[2],
@@ -135,8 +134,8 @@ struct Fan {
                   rays.heights(t, job.nv)};
       const Ints cells = truncate(whole);
       for (int k = 0; k < links.count; ++k) {
-        links.single[k] = column;
-        links.pair[k] = axis == 0 ? volume.at(cells[k], first + k) : volume.at(first + k, cells[k]);
+        singles[k] = column;
+        pairs[k] = axis == 0 ? volume.at(cells[k], first + k) : volume.at(first + k, cells[k]);
       }
       visit(links, t);
     }
@@ -169,9 +168,8 @@ PYRONN_INLINE void cast(const Job& job, const Columns& volume, Range ys, Range x
       const Vec weight = kWeighted ? point.weight : splat<Vec>(1), right = (u - whole) * weight;
       // A ramp that lies below the detector leaves the link out.
       const Ramp<Vec> rows = rows_of(view, job, point);
-      Links links{std::min(kLanes, xs.end - x),
-                  {},
-                  {},
+      float *singles[kLanes], *pairs[kLanes];
+ const Links links{std::min(kLanes, xs.end - x), singles, pairs,
                   sinogram.inner_stride(),
                   job.n[2],
                   job.nv,
@@ -180,8 +178,8 @@ PYRONN_INLINE void cast(const Job& job, const Columns& volume, Range ys, Range x
                   {seen ? rows.start : splat<Vec>(-1e6f), seen ? rows.step : splat<Vec>(1)}};
       const Ints cells = truncate(whole);
       for (int k = 0; k < links.count; ++k) {
-        links.single[k] = volume.at(y, x + k);
-        links.pair[k] = sinogram.at(index, cells[k]);
+        singles[k] = volume.at(y, x + k);
+        pairs[k] = sinogram.at(index, cells[k]);
       }
       visit(links, y, x);
     }
@@ -196,8 +194,8 @@ inline void upright_project(const Job& job) {
   const auto fill = [&](const Columns& sums, float* blend) {
     Fan fans[kTaskViews][kTaskColumns];
     const auto for_each_fan = [&](const auto& body) {
-      for (int u = sums.inner.begin; u < sums.inner.end; ++u) {
-        for (int view = sums.outer.begin; view < sums.outer.end; ++view) {
+      for (int view = sums.outer.begin; view < sums.outer.end; ++view) {
+        for (int u = sums.inner.begin; u < sums.inner.end; ++u) {
           body(fans[view - sums.outer.begin][u - sums.inner.begin], job.view[view], u,
                sums.at(view, u));
         }
@@ -224,10 +222,18 @@ inline void upright_backproject(const Job& job) {
     for (int index = 0; index < job.views; ++index) {
       const View& view = job.view[index];
       const Range us = cells_in(shadow_of(job, view, sums.outer, sums.inner, 1), job.nu);
-      for (int u = us.begin; u < us.end; ++u) {
-        Fan(job, view, u)
-            .march(job, sums, {0, kMaxAxis}, sinogram.columns.at(index, u),
-                   [](const Links& links, Vec) { spread_links(links); });
+      for (int first = us.begin; first < us.end; first += kTaskColumns) {
+        Fan fans[kTaskColumns];
+        const int count = std::min(kTaskColumns, us.end - first);
+        for (int k = 0; k < count; ++k) fans[k] = {job, view, first + k};
+        // A few slices at a time, so that the next detector column finds them in the first cache.
+        for (int slab = 0; slab < kTile; slab += kLanes) {
+          for (int k = 0; k < count; ++k) {
+            const int slice = (fans[k].axis == 0 ? sums.inner : sums.outer).begin + slab;
+            fans[k].march(job, sums, {slice, slice + kLanes}, sinogram.columns.at(index, first + k),
+                          [](const Links& links, Vec) { spread_links(links); });
+          }
+        }
       }
     }
   });

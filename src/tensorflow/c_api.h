@@ -15,7 +15,7 @@ struct TF_OpDefinitionBuilder;
 struct TF_OpKernelConstruction;
 struct TF_OpKernelContext;
 struct TF_ShapeInferenceContext;
-struct TF_Status;
+typedef struct TSL_Status TF_Status;
 struct TF_Tensor;
 
 // clang-format off

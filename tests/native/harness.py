@@ -62,7 +62,7 @@ def build(name, files, flags=(), link=(), compiler=CXX):
 
 
 def kernel_sources(fatbin=ROOT / SETTINGS["CUDA_SOURCE"]):
-    """By default the embedded file is the CUDA source, which the stand-in for the driver accepts."""
+    """By default the embedded file is the CUDA source, which the stand-in driver accepts."""
     files = sources(*SETTINGS["KERNEL_SOURCES"])
     return [(f, f'-DPYRONN_FATBIN="{fatbin}"') if f == "cuda/fatbin.cc" else f for f in files]
 
@@ -101,7 +101,7 @@ class HostMemory:
 
 
 class Kernels:
-    """The kernels of an instruction set, or with the name "gpu" those of the current CUDA context."""
+    """The kernels of an instruction set, or, named "gpu", those of the current CUDA context."""
 
     def __init__(self, module, name, memory=None, stream=None):
         self.module, self.name, self.memory, self.layout = (

@@ -62,10 +62,15 @@ def turned(vectors, random, radians):
 
 
 def random_scan(kind, seed, geometries=1, largest=24, awkward=False):
-    """An awkward scan has views on axes and diagonals, extreme pitches, one-cell axes or a source inside."""
+    """Awkward means views on diagonals, extreme pitches, one-cell axes or a source inside."""
     random = np.random.default_rng([seed, list(KINDS).index(kind)])
-    chance = lambda: awkward and random.random() < 0.35  # noqa: E731
-    draw = lambda least: 1 if chance() and chance() else int(random.integers(least, largest + 1))  # noqa: E731
+
+    def chance():
+        return awkward and random.random() < 0.35
+
+    def draw(least):
+        return 1 if chance() and chance() else int(random.integers(least, largest + 1))
+
     flat, cone = kind in ("parallel", "fan"), "parallel" not in kind and kind != "slices"
     least = 12 if KINDS[kind] == "upright" else 2
     volume = (1 if flat else draw(least), draw(3), draw(3))
@@ -165,7 +170,7 @@ def smooth(shape, seed):
 def gradient_disagreement(kernels, reference, scan, batch):
     """The same for the geometry gradient of each pair."""
     arrays = [smooth(shape, seed) for seed, shape in enumerate(scan.shapes("project", batch))]
-    # Where rows lie exactly in slices, every sample is on a kink along z: only the plane is compared.
+    # Where rows lie exactly in slices, every sample is on a kink along z: compare the plane.
     on_kinks = (
         scan.volume[0] > 1
         and scan.beam == "parallel"

@@ -1,0 +1,210 @@
+// The transpose of Joseph's projector for one image and a flat detector, as a gather.
+//
+// Ray u passes a voxel at a distance of |u - u(voxel)| * depth(voxel) / width(u) cells, where width
+// is the ray direction's component along its axis, in a suitable unit, and so linear in u. Hence
+//
+//   volume[voxel] = sum over u of (sinogram * length / width)[u] * max(0, width(u) - |u - u(voxel)|
+//   * depth)
+//
+// A vector holds a patch of 4 x 2 voxels. Those see so few detector cells that each tap is one
+// unaligned load and a permute. This is about twice as fast as the scatter of engines.h.
+#pragma once
+
+#include "src/cpu/columns.h"
+#include "src/cpu/ray_driven.h"
+
+namespace pyronn::PYRONN_TARGET {
+
+// How far from a voxel's shadow its rays may lie, for one window to a patch and for two.
+constexpr float kOneWindowReach = 1.7f, kTwoWindowReach = 3.4f;
+
+// Positions round differently here than in the projector, by more the larger the image.
+constexpr int kLargestForPatches = 3200;
+
+// What one view does to a box of voxels.
+struct Coverage {
+  Span<float> u;
+  float unit;   // width = direction * unit
+  float nearest;  // a lower bound on the depth
+  float reach;  // huge if the source is near
+
+  PYRONN_INLINE Coverage(const View& view, Span<float> xs, Span<float> ys) {
+    const Vec corner = lane_numbers();
+    const Vec x = fraction_of(corner * 0.5f) > 0.0f ? splat<Vec>(xs.low) : splat<Vec>(xs.high);
+    const Vec y = corner < 2.0f ? splat<Vec>(ys.low) : splat<Vec>(ys.high);
+    const Vec depth = evaluate(view.depth, x, y, Vec{}),
+              shadows = evaluate(view.across, x, y, Vec{}) / depth;
+    const Pixel<Vec> pixel{splat<Vec>(1), shadows, {}};
+    unit = view.depth[3] / magnitude(view.moment[1][2]);
+    const float widest = highest(maximum(magnitude(pixel.combine(view.direction, 0)),
+                                         magnitude(pixel.combine(view.direction, 1))));
+    const float growth =
+        maximum(magnitude(view.direction[1][0]), magnitude(view.direction[1][1])) * unit;
+    nearest = lowest(depth) - growth;
+    u = {lowest(shadows), highest(shadows)};
+    reach = nearest > 0.05f * view.depth[3] && unit > 0 ? widest * unit / nearest : 1e9f;
+  }
+};
+
+// A tile's patches, with their sums. Lanes 0 to 3 are a patch's left 2 x 2 voxels.
+class Patches {
+ public:
+  static constexpr int kSide = 32, kMost = kSide * kSide / 8;
+
+  PYRONN_INLINE Patches(const Job& job, Range ys, Range xs)
+      : across_(ceil_div(count_of(xs), 4)), count_(across_ * ceil_div(count_of(ys), 2)) {
+    for (int k = 0; k < round_up(count_, kLanes); ++k) {
+      x_[k] = xs.begin + k % across_ * 4 + 1.5f - middle(job.n[0]);
+      y_[k] = ys.begin + k / across_ * 2 + 0.5f - middle(job.n[1]);
+      sums_[k] = Vec{};
+    }
+    for (int lane = 0; lane < kLanes; ++lane) {
+      dx_[lane] = lane / 4 * 2 + lane % 2 - 1.5f;
+      dy_[lane] = lane / 2 % 2 - 0.5f;
+    }
+  }
+
+  // Adds a view's rays along one axis. With kTaps 0, there are as many taps as the reach needs.
+  template <bool kCone, int kWindows, int kTaps>
+  PYRONN_INLINE void add(const View& view, int axis, const Coverage& coverage, const float* row,
+                         int nu) {
+    alignas(64) float acrosses[kMost], depths[kMost], phases[kWindows][kMost],
+        widths[kWindows][kMost];
+    alignas(64) int32_t starts[kWindows][kMost];
+    const float at_centre = fmadd(0.5f * (coverage.u.low + coverage.u.high), view.direction[1][axis], view.direction[0][axis]);
+    const float unit = at_centre < 0 ? -coverage.unit : coverage.unit;
+    const float slope = view.direction[1][axis] * unit, lead = 1 - coverage.reach;
+    const float width = fmadd(slope, -middle(nu), view.direction[0][axis] * unit);
+    for (int k = 0; k < count_; k += kLanes) {
+      const Vec across = evaluate(view.across, load(x_ + k), load(y_ + k), Vec{});
+      const Vec depth = evaluate(view.depth, load(x_ + k), load(y_ + k), Vec{});
+      store(acrosses + k, across);
+      store(depths + k, depth);
+      for (int w = 0; w < kWindows; ++w) {
+        const float shift = kWindows == 1 ? 0 : 2 * w - 1;
+        const Vec centre = (across + shift * view.across[0]) / (depth + shift * view.depth[0]);
+        const Vec start = round_down(clamp(centre + (middle(nu) + lead - 3.5f), -kMargin, nu));
+        store(starts[w] + k, truncate(start));
+        store(phases[w] + k, (middle(nu) - start) + lead);
+        store(widths[w] + k, fmadd(start, splat<Vec>(slope), splat<Vec>(width)));
+      }
+    }
+    const Vec d_across = dx_ * view.across[0] + dy_ * view.across[1],
+              d_depth = dx_ * view.depth[0] + dy_ * view.depth[1];
+    const int taps = kTaps ? kTaps : static_cast<int>(2 * coverage.reach) + 1;
+    const auto per_lane = [](const auto& values, int k) {
+      const Vec low = splat<Vec>(values[0][k]);
+      return kWindows == 1 ? low : join_halves(low, splat<Vec>(values[kWindows - 1][k]));
+    };
+    Vec positions[kMost];
+    const auto locate = [&](int k) {
+      const Vec across = acrosses[k] + d_across;
+      positions[k] = (kCone ? across / (depths[k] + d_depth) : across) + per_lane(phases, k);
+    };
+    const auto add_taps = [&](int k) {
+      const Vec position = positions[k], whole = round_down(position);
+      Window<kWindows> window{{}, truncate(position), {}};
+      for (int w = 0; w < kWindows; ++w) window.start[w] = row + starts[w][k];
+      const Vec depth = kCone ? depths[k] + d_depth : splat<Vec>(1);
+      Vec distance = whole - (position - lead), limit = splat<Vec>(width), sum = sums_[k];
+      if (kCone) limit = fmadd(whole, splat<Vec>(slope), per_lane(widths, k));
+      for (int t = 0; t < taps; ++t, distance += 1.0f) {
+        const Vec weight = kCone ? fmadd(magnitude(distance), -depth, limit) : limit - magnitude(distance);
+        sum = fmadd(window.tap(t), maximum(weight, Vec{}), sum);
+        if (kCone) limit += slope;
+      }
+      sums_[k] = sum;
+    };
+    pipeline(count_, locate, add_taps);
+  }
+
+  PYRONN_INLINE float sum(int y, int x) const {
+    return sums_[y / 2 * across_ + x / 4][(x / 2 % 2 * 4 + y % 2 * 2 + x % 2) % kLanes];
+  }
+
+ private:
+  int across_, count_;
+  float x_[kMost], y_[kMost];  // of the centres
+  Vec dx_, dy_, sums_[kMost];
+};
+
+inline bool suits_patches(const Job& job) {
+  if (!kHasPermute || job.layout != Layout::kPlanar || job.items != 1 ||
+      job.optics == Optics::kCurved)
+    return false;
+  if (std::max({job.n[0], job.n[1], job.nu}) > kLargestForPatches) return false;
+  const Span<float> xs = span_of({0, job.n[0]}, job.n[0], 3),
+                    ys = span_of({0, job.n[1]}, job.n[1], 1);
+  for (int index = 0; index < job.views; ++index) {
+    const View& view = job.view[index];
+    const Coverage all(view, xs, ys);
+    if (!(all.reach < kTwoWindowReach)) return false;
+    // The rays must turn by under 40 degrees across a tile, so that a width keeps its sign there.
+    const float longest = minimum(Patches::kSide, std::max(job.n[0], job.n[1])) + 2;
+    if (longest * (magnitude(view.depth[0]) + magnitude(view.depth[1])) > 0.4f * all.nearest) return false;
+  }
+  return true;
+}
+
+inline void backproject_patches(const Job& job) {
+  const int64_t stride = round_up(job.nu, kLanes) + kMargin;
+  const Scratch memory(job.views * stride + kMargin);
+  float* const rows = memory.data() + kMargin;
+  fill_zero(memory.data(), kMargin);
+  std::vector<Span<float>> used(job.views);  // the columns whose rays step along the axis
+
+  for_each_axis(job, [&](int axis, bool add) {
+    parallel_for(ceil_div(job.views, 16), job.threads, [&](int64_t task, int) {
+      const Range views = block_of(task, 16, job.views);
+      for (int index = views.begin; index < views.end; ++index) {
+        const View& view = job.view[index];
+        Span<Vec> columns{splat<Vec>(1e9f), splat<Vec>(-1e9f)};
+        float* row = rows + index * stride;
+        fill_zero(row, stride);
+        if (view.axes >> axis & 1) std::copy_n(job.input[0] + index * job.view_stride, job.nu, row);
+        const float unit = view.depth[3] / magnitude(view.moment[1][2]);
+        for (int k = 0; (view.axes >> axis & 1) && k < job.nu; k += kLanes) {
+          const Vec u = lane_numbers() + (k - middle(job.nu));
+          const Ray<Vec> ray = trace(view, axis, pixel_at(view, u, Vec{}));
+          const auto live = ray.length > 0.0f;
+          store(row + k,
+                live ? load(row + k) * (ray.length / (magnitude(ray.along) * unit)) : Vec{});
+          columns = {live ? minimum(u, columns.low) : columns.low, live ? u : columns.high};
+        }
+        used[index] = {lowest(columns.low), highest(columns.high)};
+      }
+    });
+    for_each_block(
+        job, {1, job.n[1], job.n[0]}, {1, Patches::kSide, Patches::kSide}, 0,
+        [&](Range, Range ys, Range xs, float*) {
+          Patches patches(job, ys, xs);
+          const Span<float> box_x = span_of({xs.begin, round_up(xs.end, 4)}, job.n[0], 0);
+          const Span<float> box_y = span_of({ys.begin, round_up(ys.end, 2)}, job.n[1], 0);
+          const auto add_view = [&](auto cone, int index) {
+            const View& view = job.view[index];
+            const Coverage coverage(view, box_x, box_y);
+            const float reach = coverage.reach, *row = rows + index * stride;
+            if (coverage.u.high + reach < used[index].low ||
+                coverage.u.low - reach > used[index].high)
+              return;
+            if (reach <= 1) return patches.add<cone, 1, 2>(view, axis, coverage, row, job.nu);
+            if (reach <= 1.5f) return patches.add<cone, 1, 3>(view, axis, coverage, row, job.nu);
+            if (reach < kOneWindowReach)
+              return patches.add<cone, 1, 4>(view, axis, coverage, row, job.nu);
+            patches.add<cone, 2, 0>(view, axis, coverage, row, job.nu);
+          };
+          for (int index = 0; index < job.views; ++index) {
+            if (used[index].low > used[index].high) continue;
+            job.optics == Optics::kParallel ? add_view(std::false_type{}, index)
+                                            : add_view(std::true_type{}, index);
+          }
+          for (int y = ys.begin; y < ys.end; ++y) {
+            float* out = job.output[0] + int64_t{y} * job.n[0];
+            for (int x = xs.begin; x < xs.end; ++x)
+              out[x] = (add ? out[x] : 0) + patches.sum(y - ys.begin, x - xs.begin);
+          }
+        });
+  });
+}
+
+}  // namespace pyronn::PYRONN_TARGET

@@ -1,0 +1,19 @@
+from examples import helsinki, quickstart, tooth
+
+
+def test_quickstart(tmp_path):
+    picture = tmp_path / "new" / "picture.png"
+    errors = quickstart.main(["--size=96", "--views=90", "--steps=60", f"--output={picture}"])
+    assert errors["Sinogram"] < 0.05
+    assert errors["Gradient descent"] < errors["FBP"] < 0.25
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_helsinki(scans, tmp_path):
+    errors = helsinki.main([str(scans), f"--output={tmp_path / 'picture.png'}"])
+    assert errors["full against published"] < 0.01
+    assert errors["short against full"] < 0.02
+
+
+def test_tooth(scans, tmp_path):
+    assert tooth.main([str(scans / "tooth.h5"), f"--output={tmp_path / 'picture.png'}"]) < 0.02
