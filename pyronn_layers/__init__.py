@@ -5,7 +5,7 @@ from ._fbp import fbp, filter_response
 from ._geometry import ConeBeam, FanBeam, Geometry, ParallelBeam
 from ._operators import backproject, project
 from ._original import *  # noqa: F403
-from ._portable import *  # noqa: F403
+from ._portable import portable
 from ._scale import *  # noqa: F403
 from ._solvers import *  # noqa: F403
 
@@ -20,5 +20,6 @@ __all__ = [
     "fbp",
     "filter_response",
     "phantoms",
+    "portable",
     "project",
 ]
