@@ -235,15 +235,16 @@ inline void spread_links(const Links& links) {
       store(b + k, fmadd(sum, wb, load(b + k)));
     };
     const auto windowed = [&](auto windows, auto count) {
-      // Tap t lies at a distance of (t + 1 - fraction) * slope - 1. With three taps or more, the first
-      // is always on the hat's rise and the last on its fall.
+      // Tap t lies at a distance of (t + 1 - fraction) * slope - 1. With three taps or more, the
+      // first is always on the hat's rise and the last on its fall.
       const float slope = magnitude(ramp.step);
       slide<decltype(windows)::value>(in, n, first, vectors, [=](int k, const auto& window) {
         const auto distance = [&](int t, float shift) {
           return fmadd(window.fraction, splat<Vec>(-slope), splat<Vec>((t + 1) * slope + shift));
         };
         Vec sum = window.tap(0) * (count > 2 ? distance(0, 0) : hat(distance(0, -1)));
-        for (int t = 1; t + 1 < count; ++t) sum = fmadd(window.tap(t), 1.0f - magnitude(distance(t, -1)), sum);
+        for (int t = 1; t + 1 < count; ++t)
+          sum = fmadd(window.tap(t), 1.0f - magnitude(distance(t, -1)), sum);
         add(k, fmadd(window.tap(count - 1), -minimum(distance(count - 1, -2), Vec{}), sum));
       });
     };

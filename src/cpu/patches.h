@@ -24,9 +24,9 @@ constexpr int kLargestForPatches = 3200;
 // What one view does to a box of voxels.
 struct Coverage {
   Span<float> u;
-  float unit;   // width = direction * unit
+  float unit;     // width = direction * unit
   float nearest;  // a lower bound on the depth
-  float reach;  // huge if the source is near
+  float reach;    // huge if the source is near
 
   PYRONN_INLINE Coverage(const View& view, Span<float> xs, Span<float> ys) {
     const Vec corner = lane_numbers();
@@ -71,7 +71,8 @@ class Patches {
     alignas(64) float acrosses[kMost], depths[kMost], phases[kWindows][kMost],
         widths[kWindows][kMost];
     alignas(64) int32_t starts[kWindows][kMost];
-    const float at_centre = fmadd(0.5f * (coverage.u.low + coverage.u.high), view.direction[1][axis], view.direction[0][axis]);
+    const float at_centre = fmadd(0.5f * (coverage.u.low + coverage.u.high),
+                                  view.direction[1][axis], view.direction[0][axis]);
     const float unit = at_centre < 0 ? -coverage.unit : coverage.unit;
     const float slope = view.direction[1][axis] * unit, lead = 1 - coverage.reach;
     const float width = fmadd(slope, -middle(nu), view.direction[0][axis] * unit);
@@ -109,7 +110,8 @@ class Patches {
       Vec distance = whole - (position - lead), limit = splat<Vec>(width), sum = sums_[k];
       if (kCone) limit = fmadd(whole, splat<Vec>(slope), per_lane(widths, k));
       for (int t = 0; t < taps; ++t, distance += 1.0f) {
-        const Vec weight = kCone ? fmadd(magnitude(distance), -depth, limit) : limit - magnitude(distance);
+        const Vec weight =
+            kCone ? fmadd(magnitude(distance), -depth, limit) : limit - magnitude(distance);
         sum = fmadd(window.tap(t), maximum(weight, Vec{}), sum);
         if (kCone) limit += slope;
       }
@@ -141,7 +143,8 @@ inline bool suits_patches(const Job& job) {
     if (!(all.reach < kTwoWindowReach)) return false;
     // The rays must turn by under 40 degrees across a tile, so that a width keeps its sign there.
     const float longest = minimum(Patches::kSide, std::max(job.n[0], job.n[1])) + 2;
-    if (longest * (magnitude(view.depth[0]) + magnitude(view.depth[1])) > 0.4f * all.nearest) return false;
+    if (longest * (magnitude(view.depth[0]) + magnitude(view.depth[1])) > 0.4f * all.nearest)
+      return false;
   }
   return true;
 }

@@ -156,11 +156,13 @@ void backproject(const Job& job) {
         for (int v = vs.begin; v < vs.end; ++v) {
           // Several packets are aimed at once, so that their divisions and roots overlap.
           for (int first = us.begin; first < us.end; first += kPackets * kLanes) {
-            const RayBlock<Engine, kPackets> block(job, axis, table, {index, index + 1}, {v, v + 1},
-                                                   {first, std::min(first + kPackets * kLanes, us.end)});
+            const RayBlock<Engine, kPackets> block(
+                job, axis, table, {index, index + 1}, {v, v + 1},
+                {first, std::min(first + kPackets * kLanes, us.end)});
             for (int k = 0; k < block.count; ++k) {
               const RayPacket& packet = block.packets[k];
-              Engine::scatter(table, packet.slices, packet, sinogram.cell(index, v, block.pixels[k].u));
+              Engine::scatter(table, packet.slices, packet,
+                              sinogram.cell(index, v, block.pixels[k].u));
             }
           }
         }

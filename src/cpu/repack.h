@@ -134,7 +134,8 @@ void for_each_block(const Job& job, const int (&n)[3], const int (&size)[3], int
   const int64_t na = ceil_div(n[0], size[0]), nc = ceil_div(n[2], size[2]);
   const int64_t tasks = na * ceil_div(n[1], size[1]) * nc, stride = (floats + 31) / 16 * 16;
   const Scratch scratch(std::min<int64_t>(job.threads, tasks) * stride);
-  // The middle axis is the slowest: all views of a band of detector rows see one slab of the volume.
+  // The middle axis is the slowest: all views of a band of detector rows see one slab of the
+  // volume.
   parallel_for(tasks, job.threads, [&](int64_t task, int slot) {
     body(block_of(task / nc % na, size[0], n[0]), block_of(task / nc / na, size[1], n[1]),
          block_of(task % nc, size[2], n[2]), scratch.data() + slot * stride);

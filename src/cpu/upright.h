@@ -125,13 +125,15 @@ struct Fan {
       const Vec p = clamp(rays.position(t), ps.begin - 1, ps.end);
       const Vec whole = minimum(round_down(p), splat<Vec>(ps.end - 1));
       float *singles[kLanes], *pairs[kLanes];
- const Links links{std::min(kLanes, slices.end - first), singles, pairs,
-                  axis == 0 ? volume.outer_stride() : volume.inner_stride(),
-                  job.nv,
-                  job.n[2],
-                  1.0f - (p - whole),
-                  p - whole,
-                  rays.heights(t, job.nv)};
+      const Links links{std::min(kLanes, slices.end - first),
+                        singles,
+                        pairs,
+                        axis == 0 ? volume.outer_stride() : volume.inner_stride(),
+                        job.nv,
+                        job.n[2],
+                        1.0f - (p - whole),
+                        p - whole,
+                        rays.heights(t, job.nv)};
       const Ints cells = truncate(whole);
       for (int k = 0; k < links.count; ++k) {
         singles[k] = column;
@@ -169,13 +171,15 @@ PYRONN_INLINE void cast(const Job& job, const Columns& volume, Range ys, Range x
       // A ramp that lies below the detector leaves the link out.
       const Ramp<Vec> rows = rows_of(view, job, point);
       float *singles[kLanes], *pairs[kLanes];
- const Links links{std::min(kLanes, xs.end - x), singles, pairs,
-                  sinogram.inner_stride(),
-                  job.n[2],
-                  job.nv,
-                  weight - right,
-                  right,
-                  {seen ? rows.start : splat<Vec>(-1e6f), seen ? rows.step : splat<Vec>(1)}};
+      const Links links{std::min(kLanes, xs.end - x),
+                        singles,
+                        pairs,
+                        sinogram.inner_stride(),
+                        job.n[2],
+                        job.nv,
+                        weight - right,
+                        right,
+                        {seen ? rows.start : splat<Vec>(-1e6f), seen ? rows.step : splat<Vec>(1)}};
       const Ints cells = truncate(whole);
       for (int k = 0; k < links.count; ++k) {
         singles[k] = volume.at(y, x + k);
