@@ -153,6 +153,9 @@ def to_voxels(
         )
 
     reach_u, reach_v = reach.pixels if ray_driven else (1, 1)
-    u, v = _Window.around(spot.p, reach_u, columns, 1), _Window.around(spot.q, reach_v, rows, columns)
+    u, v = (
+        _Window.around(spot.p, reach_u, columns, 1),
+        _Window.around(spot.q, reach_v, rows, columns),
+    )
     entry = ray_entry if ray_driven else spot.share
     return _gather(sinogram, start, settings.volume_shape, u, v, entry)

@@ -6,6 +6,7 @@ gradients are loops of the same kind, which keeps TensorFlow from storing every 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,11 @@ def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings)
     data = tf.convert_to_tensor(data, tf.float32)
     if tf.is_tensor(vectors):
         table, reach = set_up(TENSORFLOW, tf.ensure_shape(vectors, [None, None, 5, 3]), settings)
+        TENSORFLOW.check(
+            tf.reduce_all(abs(table) < 1e30, -1) & tf.reduce_all(vectors[..., 4, :] > 0, -1),
+            "the geometry must be finite, with positive voxel sizes, and a ray and two detector "
+            "axes that are independent, got a view that is not",
+        )
         table = tf.cast(tf.transpose(table, [1, 0, 2]), tf.float32)
     elif len(vectors):
         table, reach = set_up(NUMPY, np.asarray(vectors, np.float64), settings)
@@ -47,6 +53,9 @@ def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings)
 def _differentiable(
     operator: Operator, data: tf.Tensor, table: tf.Tensor, settings: Settings, reach: Reach
 ) -> tf.Tensor:
+    def by_table(table: tf.Tensor, volume: tf.Tensor, sinogram: tf.Tensor) -> tf.Tensor:
+        return _Sweep(operator, volume, table, settings, reach).by_table(volume, sinogram)
+
     def run(data: tf.Tensor, table: tf.Tensor = table) -> tuple[tf.Tensor, Callable[..., Any]]:
         @_checks.entry_point
         def gradient(upstream: tf.Tensor) -> Any:
@@ -55,15 +64,30 @@ def _differentiable(
             if not settings.learnable:
                 return by_data
             pair = (data, upstream) if operator.makes_sinogram else (upstream, data)
-            return by_data, _Sweep(operator, data, table, settings, reach).by_table(*pair)
+            return by_data, _last_derivative(by_table, table, *pair)
 
-        sweep = _Sweep(operator, data, table, settings, reach)
-        output = sweep.to_sinogram(data) if operator.makes_sinogram else sweep.to_volume(data)
+        # Without stop_gradient an eager tape would hold on to every step.
+        sweep = _Sweep(operator, data, tf.stop_gradient(table), settings, reach)
+        apply_to = sweep.to_sinogram if operator.makes_sinogram else sweep.to_volume
+        output = apply_to(tf.stop_gradient(data))
         batch = data.shape[0] if data.shape.rank else None
         shape = (batch, *operator.output_item(table.shape[0], settings))
         return tf.ensure_shape(output, shape), gradient
 
     return tf.custom_gradient(run)(*([data, table] if settings.learnable else [data]))
+
+
+def _last_derivative(compute: Callable[..., tf.Tensor], *sources: tf.Tensor) -> tf.Tensor:
+    """`compute(*sources)`, which raises when it is differentiated, as the native gradient does.
+
+    Linear interpolation has no curvature between its kinks, so a result would be wrong.
+    """
+    from .._native import _no_second_order
+
+    def run(*sources: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        return compute(*map(tf.stop_gradient, sources)), functools.partial(_no_second_order, None)
+
+    return tf.custom_gradient(run)(*sources)
 
 
 def _size(tensor: tf.Tensor, axis: int) -> Any:
@@ -75,7 +99,12 @@ class _Sweep:
     """One pass over the views. A step's rows are its views, each for every geometry in turn."""
 
     def __init__(
-        self, operator: Operator, data: tf.Tensor, table: tf.Tensor, settings: Settings, reach: Reach
+        self,
+        operator: Operator,
+        data: tf.Tensor,
+        table: tf.Tensor,
+        settings: Settings,
+        reach: Reach,
     ) -> None:
         self.ray_driven, self.settings, self.reach = operator.ray_driven, settings, reach
         self.batch, self.views, self.geometries = _size(data, 0), _size(table, 0), _size(table, 1)
@@ -113,7 +142,9 @@ class _Sweep:
             return total + tf.reduce_sum(tf.reshape(rows, [self.chunk, *shape]), 0)
 
         volume = gathers.fold(self.steps, add, tf.zeros(shape))
-        return tf.reshape(tf.transpose(volume, [0, 2, 1]), [self.batch, *self.settings.volume_shape])
+        return tf.reshape(
+            tf.transpose(volume, [0, 2, 1]), [self.batch, *self.settings.volume_shape]
+        )
 
     def by_table(self, volume: tf.Tensor, sinogram: tf.Tensor) -> tf.Tensor:
         """The derivative of <sinogram, A volume>, through the operator of the pair that interpolates."""

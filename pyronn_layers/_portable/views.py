@@ -49,7 +49,9 @@ class Reach(NamedTuple):
     """Bounds over all views, which let the two transposes gather too."""
 
     pixels: list[Array]  # along u and v, from a voxel's shadow to a ray that passes within a voxel
-    voxels: Array  # [a, b]: in a slice across a, along b, from a ray to a voxel within a pixel of it
+    voxels: (
+        Array  # [a, b]: in a slice across a, along b, from a ray to a voxel within a pixel of it
+    )
     axes: tuple[int, ...]  # that a ray may step along
 
 

@@ -1,0 +1,253 @@
+"""The operators in standard TensorFlow ops, against the native ones."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import pyronn_layers as pl
+import tensorflow as tf
+from benchmarks.measure import measure
+from pyronn_layers import _native, _plugin, _portable
+from pyronn_layers._native import Operator
+from pyronn_layers._portable import operators
+
+from .compiled_support import (
+    GEOMETRIES,
+    OPERATORS,
+    data_for,
+    learnable,
+    nodes_of,
+    original_call,
+    settings_of,
+    value_and_gradients,
+)
+from .native import scans
+from .original_support import KINDS
+from .support import circle, noise, relative_error, small_geometry
+
+
+def portable(function, *arguments):
+    with pl.portable():
+        return function(*arguments)
+
+
+def assert_same(actual, expected, tolerance=1e-4):
+    for got, wanted in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
+        assert relative_error(got, wanted) < tolerance
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
+)
+@pytest.mark.parametrize("kind", scans.KINDS)
+def test_the_transposes_on_random_scans(kind, seed):
+    """test_raw_ops.py compares their partners."""
+    scan = scans.random_scan(kind, seed, 1 + seed % 2, 12, awkward=seed % 3 != 1)
+    for operator in (Operator.BACKPROJECT, Operator.VOXEL_PROJECT):
+        name = operator.name.lower()
+        given = operator, tf.constant(scan.noise(name, 2)), scan.vectors, settings_of(scan)
+        results = _portable.apply(*given), _native.apply(*given)
+        assert scans.distance(*results, scans.floor_of(name, scan)) < 1e-4
+
+
+@pytest.mark.parametrize("kind", GEOMETRIES)
+def test_values_and_gradients(kind):
+    geometry = GEOMETRIES[kind]()
+    for name in ("project", "fbp") if kind != "helical" else ("project",):
+        call = value_and_gradients(name, geometry), data_for(name, geometry)
+        assert_same(portable(*call), call[0](call[1]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("parallel", "backproject"),
+        ("per item", "project"),
+        ("curved fan", "fbp"),
+        ("curved cone", "project"),
+        ("matrices", "fbp"),
+    ],
+)
+def test_geometry_gradients(kind, name):
+    geometry, variables = learnable(GEOMETRIES[kind]())
+    call = value_and_gradients(name, geometry, variables), data_for(name, geometry)
+    assert_same(portable(*call), call[0](call[1]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "learn"),
+    [
+        ("curved cone", "fbp", False),
+        ("per item", "project", False),
+        pytest.param("parallel", "project", True, marks=pytest.mark.deploy),
+        pytest.param("curved fan", "fbp", True, marks=pytest.mark.slow),
+    ],
+)
+def test_under_xla(kind, name, learn, monkeypatch):
+    monkeypatch.setattr(operators, "_STEP_CELLS", 1)  # one view a step, so that there is a loop
+    geometry, variables = learnable(GEOMETRIES[kind]()) if learn else (GEOMETRIES[kind](), [])
+    function, data = value_and_gradients(name, geometry, variables), data_for(name, geometry)
+    compiled = tf.function(function, jit_compile=True)
+    assert_same(portable(compiled, data), function(data))
+    assert not any("Pyronn" in node.op for node in nodes_of(compiled.get_concrete_function(data)))
+
+
+@pytest.mark.parametrize("direction", ["projection", "backprojection"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_originals_functions(kind, direction):
+    function, data, given = original_call(kind, direction)
+    assert_same(portable(function, data, given), function(data, given))
+
+
+def test_unknown_batch_size_and_views_from_an_argument():
+    geometry = small_geometry("fan")
+
+    def scan(volume, angles):
+        return pl.project(volume, geometry.replace(angles=angles))
+
+    specs = tf.TensorSpec([None, 11, 14]), tf.TensorSpec([None, None], tf.float64)
+    traced = portable(tf.function(scan).get_concrete_function, *specs)
+    assert traced.structured_outputs.shape.as_list() == [None, None, 23]
+    for batch, views in ((3, 5), (1, 2)):
+        given = tf.constant(noise(batch, 11, 14)), tf.constant(noise(batch, views), tf.float64)
+        assert_same(traced(*given), scan(*given))
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_an_empty_batch(name):
+    geometry = small_geometry("cone")
+    function, data = getattr(pl, name), data_for(name, geometry)[:0]
+    assert portable(function, data, geometry).shape == function(data, geometry).shape
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_a_nan_stays_in_its_item(name):
+    geometry = GEOMETRIES["per item"]()
+    data = data_for(name, geometry).numpy()
+    data[0] = np.nan
+    result = portable(getattr(pl, name), data, geometry)
+    assert_same(result[1], getattr(pl, name)(data, geometry)[1])
+
+
+def test_second_and_forward_derivatives_by_the_data():
+    geometry, x, direction = (
+        small_geometry("fan"),
+        tf.constant(noise(11, 14)),
+        noise(11, 14, seed=1),
+    )
+    with pl.portable():
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                loss = tf.nn.l2_loss(pl.project(x, geometry))
+            gradient = inner.gradient(loss, x)
+        second = outer.gradient(gradient, x, tf.constant(direction))
+        with tf.autodiff.ForwardAccumulator(x, tf.constant(direction)) as forward:
+            sinogram = pl.project(x, geometry)
+    along = pl.project(direction, geometry)
+    assert_same([forward.jvp(sinogram), second], [along, pl.backproject(along, geometry)])
+
+
+def test_higher_derivatives_by_the_geometry_raise():
+    geometry, (angles, *_) = learnable(small_geometry("fan"))
+    with pl.portable(), tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            sinogram = pl.project(noise(11, 14), geometry)
+        gradient = inner.gradient(sinogram, angles)
+    with pytest.raises(NotImplementedError, match="first-order, reverse-mode derivatives only"):
+        outer.gradient(gradient, angles)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("source_isocenter_distance", np.nan), ("detector_spacing", 0.0), ("volume_spacing", -1.0)],
+)
+def test_a_variable_that_goes_bad_is_an_error(name, value):
+    variable = tf.Variable(1.0)
+    geometry = small_geometry("fan", **{name: variable})
+    variable.assign(value)
+    with pytest.raises(ValueError, match="the geometry must be finite, with positive voxel sizes"):
+        portable(pl.project, noise(11, 14), geometry)
+
+
+def test_too_many_samples_are_refused():
+    geometry = pl.ParallelBeam(volume_shape=(1300,) * 3, detector_shape=(1300, 1300), angles=[0.0])
+    function = tf.function(lambda volume: pl.project(volume, geometry))
+    with pytest.raises(ValueError, match=r"need under 2\^31 voxels.* got 2197000000"):
+        portable(function.get_concrete_function, tf.TensorSpec(geometry.volume_shape))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_eager_memory_does_not_grow_with_the_views():
+    """A tape that held on to the steps would need dozens of floats for each view and pixel."""
+    size, views = 192, 24
+
+    def peak_mib(count):
+        angles = tf.Variable(circle(count))
+        geometry = pl.ParallelBeam(volume_shape=(size, size), detector_shape=size, angles=angles)
+        volume = tf.ones((size, size))
+
+        def run():
+            with pl.portable(), tf.GradientTape() as tape:
+                sinogram = pl.project(volume, geometry)
+            return tape.gradient(sinogram, angles)
+
+        return measure(run, budget=0).peak_mib
+
+    peak_mib(3)
+    assert peak_mib(views) < 8 * 4 * views * size**2 / 2**20
+
+
+@pytest.mark.parametrize("name", ["project", "fbp"])
+def test_a_graph_does_not_grow_with_the_views(name):
+    """One step runs at a time, none is stored, and only whole sinograms are larger than a step."""
+    views = 4096
+    geometry = pl.ParallelBeam(volume_shape=(256, 256), detector_shape=64, angles=circle(views))
+    spec = tf.TensorSpec.from_tensor(data_for(name, geometry))
+    traced = portable(tf.function(value_and_gradients(name, geometry)).get_concrete_function, spec)
+    nodes = nodes_of(traced)
+    assert len(nodes) < views
+    assert not any("TensorList" in node.op for node in nodes)
+    assert {node.attr["parallel_iterations"].i for node in nodes if "While" in node.op} == {1}
+    shapes = [shape for node in nodes for shape in node.attr["_output_shapes"].list.shape]
+    sizes = {tf.TensorShape(shape).num_elements() for shape in shapes}
+    assert 2 * views * 64 <= max(sizes) <= 2 * views * 65
+
+
+def test_the_switch_nests_and_closes_after_an_error():
+    with pytest.raises(KeyError), pl.portable():
+        with pl.portable():
+            pass
+        assert _portable.is_active()
+        raise KeyError
+    assert not _portable.is_active()
+
+
+def test_it_is_never_chosen_silently():
+    geometry, volume = small_geometry("fan"), tf.constant(noise(11, 14))
+    compiled = tf.function(lambda x: pl.project(x, geometry), jit_compile=True)
+    assert "PyronnProject" in [node.op for node in nodes_of(compiled.get_concrete_function(volume))]
+    if _plugin.is_loaded():
+        assert "PyronnProject" in compiled.experimental_get_compiler_ir(volume)()
+        return
+    with pytest.raises(tf.errors.InvalidArgumentError) as raised:
+        compiled(volume)
+    for part in _plugin.XLA_ERROR.split(" ... "):
+        assert part in raised.value.message
+
+
+def test_the_switch_lets_keras_compile_and_train():
+    geometry, sinograms, images = small_geometry("fan"), noise(4, 7, 23), noise(4, 11, 14)
+
+    def trained(jit_compile):
+        layer = pl.layers.FilteredBackprojection(geometry, trainable_filter=True)
+        model = tf.keras.Sequential([tf.keras.Input((7, 23)), layer])
+        model.compile(tf.keras.optimizers.SGD(0.1), "mse", jit_compile=jit_compile)
+        before = model.get_weights()[0]
+        model.train_on_batch(sinograms, images)
+        assert model.jit_compile == jit_compile
+        return model.get_weights()[0] - before
+
+    assert_same(portable(trained, True), trained(False))
