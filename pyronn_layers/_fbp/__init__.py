@@ -36,12 +36,18 @@ def fbp(
     Returns:
         The float32 volume, in the sinogram's unit per length.
     """
-    batch = Batch("sinogram", sinogram, geometry)
+    return fbp_of_views(sinogram, check_geometry(geometry), slice(None), filter, weighting)
+
+
+def fbp_of_views(
+    sinogram: Any, geometry: Geometry, views: slice, filter: Any, weighting: str
+) -> tf.Tensor:
+    """What some of a scan's views add to its reconstruction. `sinogram` holds those alone."""
+    batch = Batch("sinogram", sinogram, geometry._with_views(views))
     scan, weights = prepare(geometry, weighting)
     data = batch.data if scan is geometry else tf.transpose(batch.data, [0, 1, 3, 2])
-    return batch.restore(
-        "volume", backproject_filtered(weigh_and_filter(data, weights, filter), scan)
-    )
+    filtered = weigh_and_filter(data, weights.cut(views), filter)
+    return batch.restore("volume", backproject_filtered(filtered, scan._with_views(views)))
 
 
 @entry_point

@@ -68,18 +68,29 @@ def kernel_of(filter: Any, lags: int, arc: Array | None = None) -> tf.Tensor:
 def _inverse_transform(response: tf.Tensor, lags: int) -> tf.Tensor:
     if not _portable.is_active():
         return tf.signal.irfft(tf.complex(response, tf.zeros_like(response)))[:lags]
-    # Not every runtime has an FFT. A product and a sum, unlike matmul, never round to TensorFloat-32.
+    # Not every runtime has an FFT. Unlike matmul, a product and a sum never use TensorFloat-32.
     cosines = np.fft.irfft(np.eye(response.shape[0]))[:, :lags].astype(np.float32)
     return tf.reduce_sum(response[:, None] * cosines, 0)
 
 
 def convolve(rows: tf.Tensor, kernel: tf.Tensor, margin: int = 0) -> tf.Tensor:
-    """Convolves `[geometries, rows, u]`, padded with zeros, and keeps `margin` more on each side."""
-    if not _portable.is_active() and (
-        rows.shape[-1] > _LONGEST_PRODUCT or tf.config.get_visible_devices("GPU")
-    ):
-        return _convolve_by_fft(rows, kernel, margin)
-    return _convolve_by_product(rows, kernel, margin)
+    """Convolves `[geometries, rows, u]`, padded with zeros, and keeps `margin` more each side."""
+    method = _convolve_by_fft if _takes_fft(rows.shape[-1]) else _convolve_by_product
+    return method(rows, kernel, margin)
+
+
+def working_bytes(columns: int, margin: int) -> tuple[int, int]:
+    """The memory that `convolve` takes for one geometry: once, and for each row."""
+    width, lags = columns + 2 * margin, columns + margin
+    if _takes_fft(columns):
+        return 0, 4 * (6 * _padded(lags) + width)
+    return 4 * (columns + 1) * (4 * lags + width), 4 * (3 * columns + 2 * width)
+
+
+def _takes_fft(columns: int) -> bool:
+    return not _portable.is_active() and (
+        columns > _LONGEST_PRODUCT or bool(tf.config.get_visible_devices("GPU"))
+    )
 
 
 def _convolve_by_fft(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tensor:

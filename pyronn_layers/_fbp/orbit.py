@@ -23,7 +23,7 @@ class Orbit(NamedTuple):
 
 def find_orbit(geometry: Geometry, vectors: Array) -> Orbit:
     """Raises ValueError unless the views lie near one circle, with u along it."""
-    xp, cone, fitted = geometry._xp, geometry._CONE, geometry._form != "angles"
+    xp, cone, fitted = geometry._xp, geometry._CONE, not geometry._is_regular
     first, _, _, v = views.split(vectors)
     if "pitch" in geometry._parameters:
         xp.check(
@@ -101,7 +101,7 @@ def _check_near_circular(
 
 def turned_upright(geometry: Geometry) -> Geometry | None:
     """If a fixed geometry has its detector on its side: the same with u and v swapped."""
-    if geometry.learnable or geometry._form == "angles" or geometry._ndim == 2 or geometry._curved:
+    if geometry.learnable or geometry._is_regular or geometry._ndim == 2 or geometry._curved:
         return None
     xp, vectors = geometry._xp, geometry.vectors
     # The axis that points along the rotation axis is the one that keeps its direction.

@@ -42,6 +42,16 @@ class Weights(NamedTuple):
         v = centred(sinogram.shape[-2]).astype(np.float32)[:, None]
         return sinogram * (weights * ((a + b * v) * tf.math.rsqrt(c + (d + e * v) * v)))
 
+    def cut(self, kept: slice, shift: float = 0.0) -> Weights:
+        """For some of the views, and rows whose middle is `shift` rows above the detector's."""
+        if kept == slice(None) and not shift:
+            return self
+        slant = self.slant
+        if slant is not None:
+            a, b, c, d, e = (x if x.shape[1] == 1 else x[:, kept] for x in slant)
+            slant = [a + b * shift, b, c + (d + e * shift) * shift, d + 2 * e * shift, e]
+        return self._replace(views=self.views[:, kept], slant=slant)
+
 
 def per_item(array: Array) -> tf.Tensor:
     return tf.cast(array if tf.is_tensor(array) else array.astype(np.float32), tf.float32)[:, None]
@@ -58,7 +68,7 @@ def _find_weights(geometry: Geometry, weighting: str) -> Weights:
     orbit = find_orbit(geometry, vectors)
     turn = cover(xp, orbit.angle, 2 * np.pi)
     uniform = _uniform(xp, turn) if geometry._CONE else cover(xp, orbit.angle, np.pi).weight
-    if geometry._form == "angles":  # every view is the first one, turned
+    if geometry._is_regular:
         vectors = vectors[:, :1]
         orbit = Orbit(*(None if field is None else field[:, :1] for field in orbit))
     scale, slant, fan, arc = _rays(geometry, vectors, orbit)

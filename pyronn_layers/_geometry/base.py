@@ -10,7 +10,7 @@ import numpy as np
 from .. import _checks
 from .._arrays import NUMPY, TENSORFLOW, Array, Backend, stack
 from .._native import Settings
-from . import parameters, views
+from . import motion, parameters, views
 
 G = TypeVar("G", bound="Geometry")
 
@@ -65,14 +65,12 @@ class Geometry:
     @property
     def sinogram_shape(self) -> tuple[int, ...]:
         """`(views, u)` or `(views, v, u)`."""
-        rank = len(parameters.item_shape(self._form, self._ndim))
-        shape = _checks.static_shape(self._form, self._parameters[self._form])
-        return (shape[-rank], *self.detector_shape)
+        return (parameters.view_count(self._parameters, self._ndim), *self.detector_shape)
 
     @functools.cached_property
     def learnable(self) -> bool:
         """Whether a parameter is a tensor or a variable."""
-        return any(_checks.is_live(value) for value in self._parameters.values())
+        return bool(self._live())
 
     @property
     @_checks.entry_point
@@ -99,7 +97,12 @@ class Geometry:
         """The fixed geometry that `get_config` described."""
         from .config import from_config
 
-        return from_config(cls, config)
+        arguments = config.get("arguments") if isinstance(config, dict) else None
+        if not isinstance(arguments, dict) or arguments.keys().isdisjoint(parameters.MOTION):
+            return from_config(cls, config)
+        still = dict(arguments)
+        moves = {name: still.pop(name, 0.0) for name in parameters.MOTION}
+        return from_config(cls, {**config, "arguments": still}).moved(**moves)
 
     @_checks.entry_point
     def moved(self: G, *, rotation: Any = 0.0, translation: Any = 0.0) -> G:
@@ -107,11 +110,18 @@ class Geometry:
 
         `rotation` is in radians: `[views]` in 2D, and rotation vectors `[views, 3]` in 3D.
         `translation` is `[views, 2]` or `[views, 3]`. Vectors are (x, y, z). Either may leave out
-        the view axis, have a batch axis before it, or be a tensor or a variable.
+        the view axis, have a batch axis before it, or be a tensor or a variable. Both become
+        arguments of the result, like any other.
         """
-        from .motion import moved
-
-        return moved(self, rotation, translation)
+        still = self
+        if self._is_moved:
+            if self.learnable:
+                raise ValueError(
+                    "a learnable geometry takes one motion, and this one has been moved; change "
+                    "its motion with replace(rotation=..., translation=...)"
+                )
+            still = self._with_vectors(self.vectors)
+        return self._build(**still._parameters, rotation=rotation, translation=translation)
 
     def plot(self, ax: Any = None, *, view: int = 0) -> Any:
         """Draws the volume, the trajectory and one view with matplotlib, and returns the axes."""
@@ -123,7 +133,11 @@ class Geometry:
     def from_astra(
         volume_geometry: dict[str, Any], projection_geometry: dict[str, Any]
     ) -> Geometry:
-        """From ASTRA's two geometry dictionaries."""
+        """From ASTRA's two geometry dictionaries.
+
+        Volumes and 2D sinograms are laid out as in ASTRA. Its 3D sinograms are `[v, view, u]`:
+        swap their first two axes.
+        """
         from .from_astra import from_astra
 
         return from_astra(volume_geometry, projection_geometry)
@@ -144,6 +158,15 @@ class Geometry:
     @property
     def _form(self) -> str:
         return next(name for name in parameters.FORMS if name in self._parameters)
+
+    @property
+    def _is_moved(self) -> bool:
+        return "rotation" in self._parameters
+
+    @property
+    def _is_regular(self) -> bool:
+        """Whether every view is the first one, turned about z and perhaps raised."""
+        return self._form == "angles" and not self._is_moved
 
     @property
     def _curved(self) -> bool:
@@ -170,6 +193,28 @@ class Geometry:
         if self._CONE:
             given["detector"] = self._settings.detector
         return self._build(vectors=vectors, **{**given, **changes})
+
+    def _with_views(self: G, kept: slice) -> G:
+        """A share of this scan. It is the whole that warns if no ray meets the volume."""
+        if kept == slice(None):
+            return self
+
+        def compute() -> G:
+            share = self._with_vectors(self.vectors[..., kept, :, :])
+            share._cache["warned"] = None
+            return share
+
+        return self._derived(("views", kept.start, kept.stop), compute)
+
+    def _as_it_is_now(self: G) -> G:
+        """The fixed geometry with the current values of this one's tensors and variables."""
+        now = {name: _checks.current_value(value) for name, value in self._live().items()}
+        for name in (name for name, value in now.items() if value is None):
+            raise ValueError(f"the geometry's {name} must have a value, got a symbolic tensor")
+        return self.replace(**now) if now else self
+
+    def _live(self) -> dict[str, Any]:
+        return {name: value for name, value in self._parameters.items() if _checks.is_live(value)}
 
     def _derived(self, key: Any, compute: Any) -> Any:
         """`compute()`, remembered if the geometry is fixed."""
@@ -208,6 +253,9 @@ class Geometry:
             vectors = views.from_matrices(
                 xp, self._read("matrices"), self._volume_centre(), self.detector_shape
             )
+        if self._is_moved:
+            moves = (self._read(name) for name in parameters.MOTION)
+            vectors = motion.seen_by_object(xp, vectors, *moves, self._volume_centre(), self._CONE)
         # Items may differ in their volumes alone.
         return vectors + xp.zeros_like(self._volume_centre() + self._voxel_size())[..., None, :]
 
@@ -253,10 +301,13 @@ class Geometry:
 
     def __repr__(self) -> str:
         builder = "" if self._form == "angles" else f".from_{self._form}"
-        lines = "".join(
-            f"    {name}={_summary(name, value)},\n" for name, value in self._parameters.items()
-        )
-        return f"{type(self).__name__}{builder}(\n{lines})"
+        lines = {
+            name: f"    {name}={_summary(name, value)},\n"
+            for name, value in self._parameters.items()
+        }
+        moves = "".join(lines.pop(name, "") for name in parameters.MOTION)
+        still = f"{type(self).__name__}{builder}(\n{''.join(lines.values())})"
+        return f"{still}.moved(\n{moves})" if moves else still
 
 
 def _summary(name: str, value: Any) -> str:

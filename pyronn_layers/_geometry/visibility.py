@@ -14,6 +14,10 @@ from .shadows import pixels_between, shadow
 _FIRST_LOOK = 16  # views; nearly every scan meets its volume in one of them
 
 
+def warn_once_if_blind(geometry: Geometry) -> None:
+    geometry._derived("warned", lambda: warn_if_blind(geometry))
+
+
 def warn_if_blind(geometry: Geometry) -> None:
     """Warns, with the likely cause, if no ray of a fixed geometry's item meets the volume.
 
