@@ -31,8 +31,13 @@ def as_weight(variable: Any) -> Any:
         return variable
     if (wrapper := _wrappers.get(id(variable))) is None:
         wrapper = _wrappers[id(variable)] = keras.Variable(
-            variable, trainable=variable.trainable, autocast=False, name=_name(variable)
+            "zeros",
+            tuple(variable.shape),
+            variable.dtype.name,
+            trainable=variable.trainable,
+            name=_name(variable),
         )
+        wrapper._value = variable  # given to the constructor, early versions of Keras 3 copy it
     return wrapper
 
 
@@ -94,7 +99,7 @@ class SavedVariable:
         given = {name: config[name] for name in ("name", "dtype", "trainable")}
         if not IS_KERAS_3:
             return tf.Variable(value, **given)
-        variable = keras.Variable(value, autocast=False, **given)
+        variable = keras.Variable(value, **given)
         for name in ("constraint", "regularizer"):
             setattr(variable, name, keras.utils.deserialize_keras_object(config.get(name)))
         return variable
