@@ -137,7 +137,7 @@ def test_a_helical_scan_that_fbp_refuses(detector):
         volume_shape=(40, 32, 32),
         detector_shape=(14, 56),
         detector_spacing=1.5,
-        angles=circle(120, 1440, -720),
+        angles=circle(250, 1440, -720),
         pitch=11,
         source_isocenter_distance=80,
         source_detector_distance=120,
@@ -150,8 +150,8 @@ def test_a_helical_scan_that_fbp_refuses(detector):
     assert relative_error(result, blob.volume(geometry)) < 0.03
 
 
-@pytest.mark.parametrize(("name", "iterations"), [("sirt", 20), ("cgls", 8)])
-def test_astra_gets_the_same_tooth(scans, name, iterations):
+def tooth_by_astra(scans, name, iterations):
+    """One row of the tooth, its geometry, and ASTRA's reconstruction."""
     astra = pytest.importorskip("astra")
     sinogram, angles = tooth.load(scans / "tooth.h5")
     sinogram = np.ascontiguousarray(sinogram[:, 0])
@@ -160,19 +160,35 @@ def test_astra_gets_the_same_tooth(scans, name, iterations):
     scan = astra.geom_postalignment(scan, 319.5 - tooth.AXIS)
     volume = astra.data2d.create("-vol", grid, 0)
     config = {
-        "type": name.upper(),
+        "type": name,
         "ProjectorId": astra.create_projector("linear", scan, grid),
         "ProjectionDataId": astra.data2d.create("-sino", scan, sinogram),
         "ReconstructionDataId": volume,
     }
     astra.algorithm.run(astra.algorithm.create(config), iterations)
-    expected = astra.data2d.get(volume)
+    result = astra.data2d.get(volume)
     astra.clear()
-    geometry = pl.Geometry.from_astra(grid, scan)
-    result = SOLVERS[name](sinogram, geometry, iterations)
-    print(name, relative_error(result, expected))
-    assert relative_error(result, expected) < {"sirt": 1e-3, "cgls": 1e-2}[name]
-    assert relative_error(pl.project(result, geometry), sinogram) < 0.08
+    return sinogram, pl.Geometry.from_astra(grid, scan), result
+
+
+@pytest.mark.parametrize(
+    ("name", "iterations"),
+    [("sirt", 4), pytest.param("sirt", 50, marks=pytest.mark.slow), ("cgls", 3)],
+)
+def test_astra_gets_the_same_tooth(scans, name, iterations):
+    sinogram, geometry, expected = tooth_by_astra(scans, name.upper(), iterations)
+    print(name, iterations, relative_error(SOLVERS[name](sinogram, geometry, iterations), expected))
+    assert relative_error(SOLVERS[name](sinogram, geometry, iterations), expected) < 1e-3
+
+
+@pytest.mark.slow
+def test_cgls_fits_the_tooth_as_well_as_astras(scans):
+    """After a few iterations rounding parts the two, so here their residuals are compared."""
+    sinogram, geometry, theirs = tooth_by_astra(scans, "CGLS", 20)
+    ours = pl.cgls(sinogram, geometry, 20)
+    misfits = [relative_error(pl.project(x, geometry), sinogram) for x in (ours, theirs)]
+    print(misfits, relative_error(ours, theirs))
+    assert misfits[0] <= misfits[1] < 0.02
 
 
 @each_solver

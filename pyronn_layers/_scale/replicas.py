@@ -44,6 +44,10 @@ class Replicas(Alone):
         strategy.experimental_distribute_values_from_function(
             lambda context: self._ids.append(context.replica_id_in_sync_group)
         )
+        try:
+            self._devices = strategy.extended.worker_devices
+        except RuntimeError:  # the default strategy places nothing
+            self._devices = ("",)
         self.views = [slice(k * views // count, (k + 1) * views // count) for k in self._ids]
 
     def each(self, function: Callable[..., Any], *shares: Sequence[Any]) -> list[Any]:
@@ -53,7 +57,7 @@ class Replicas(Alone):
                 "call inside; there, use pl.project and the like with its replica_geometry()"
             )
         results = []
-        for device, *arguments in zip(self._strategy.extended.worker_devices, *shares, strict=True):
+        for device, *arguments in zip(self._devices, *shares, strict=True):
             with tf.device(device):
                 results.append(function(*arguments))
         return results
@@ -68,7 +72,7 @@ class Replicas(Alone):
     def total(self, shares: Sequence[tf.Tensor]) -> tf.Tensor:
         @tf.custom_gradient
         def add(*shares: tf.Tensor) -> Any:
-            result = self._strategy.reduce("SUM", self.per_replica(shares), axis=None)
+            result = self._strategy.reduce("SUM", self._untaped(shares), axis=None)
             return tf.ensure_shape(result, shares[0].shape), self.copies
 
         return add(*self.each(tf.convert_to_tensor, shares))
@@ -81,7 +85,7 @@ class Replicas(Alone):
             def split(upstream: tf.Tensor) -> list[tf.Tensor]:
                 return [upstream[(*[slice(None)] * axis, views)] for views in self.views]
 
-            return self._strategy.gather(self.per_replica(shares), axis), split
+            return self._strategy.gather(self._untaped(shares), axis), split
 
         return join(*shares)
 
@@ -94,6 +98,10 @@ class Replicas(Alone):
         return self._strategy.experimental_distribute_values_from_function(
             lambda context: shares[self._ids.index(context.replica_id_in_sync_group)]
         )
+
+    def _untaped(self, shares: Sequence[tf.Tensor]) -> Any:
+        """Collective ops have no gradient of their own, and a tape must not look for one."""
+        return self.per_replica(self.each(tf.stop_gradient, shares))
 
     def running(self) -> slice:
         """The views of the replica that is running."""

@@ -46,10 +46,10 @@ def tv_reconstruct(
     # The steps converge if 1 / rate >= data step * A'A + penalty step * D'D, for the gradient D.
     # A'A is at most the diagonal of its row sums, and D'D at most 4 * the sum of the slopes^2.
     curvature = system.backproject(system.project(problem.ones()))
-    steepest = tf.reduce_max(curvature, axes, keepdims=True)
-    smear = tf.reduce_max(abs(system.backproject(problem.measured)), axes, keepdims=True)
-    # smear / steepest is a typical value of the volume.
-    reserve = steepest / tf.maximum(smear / (_EDGE_STEP * weight), 1 / _LARGEST_RESERVE)
+    usual = tf.reduce_mean(curvature, axes, keepdims=True)
+    smear = tf.reduce_mean(abs(system.backproject(problem.measured)), axes, keepdims=True)
+    # smear / usual is a typical value of the volume.
+    reserve = usual / tf.maximum(smear / (_EDGE_STEP * weight), 1 / _LARGEST_RESERVE)
     rate = tf.math.divide_no_nan(0.99, _DATA_STEP * curvature + reserve)
     edge_step = reserve / (4 * sum(slope**2 for slope in slopes) * weight)
     del curvature
