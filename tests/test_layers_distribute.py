@@ -2,9 +2,6 @@
 
 import json
 
-import numpy as np
-import pytest
-
 import pyronn_layers as pl
 import tensorflow as tf
 

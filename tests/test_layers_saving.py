@@ -11,7 +11,7 @@ import tensorflow as tf
 from pyronn_layers.layers import FilteredBackprojection, Projection, RampFilter
 
 from . import saved_models
-from .layers_support import KERAS_3, LAYERS, chain, keras, needs_keras_3, taken_by, values
+from .layers_support import KERAS_3, LAYERS, chain, fit, keras, needs_keras_3, taken_by, values
 from .support import circle, noise, relative_error, run_python, small_geometry
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -109,9 +109,8 @@ def test_a_geometry_that_has_moved_keeps_its_weighting_and_filter(start, tmp_pat
 
 
 def test_a_frozen_layer_loads_frozen_and_thaws(tmp_path):
-    geometry = FAN.replace(
-        detector_offset=tf.Variable(0.5), volume_offset=(tf.Variable(0.1, trainable=False), 0.2)
-    )
+    height = tf.Variable(0.1, trainable=False, name="height")  # Keras 2 saves weights by name
+    geometry = FAN.replace(detector_offset=tf.Variable(0.5), volume_offset=(height, 0.2))
     layer = RampFilter(geometry, trainable_filter=True)
     layer.filter.assign(2 * layer.filter.numpy())
     model = chain((7, 23), layer)
@@ -124,13 +123,20 @@ def test_a_frozen_layer_loads_frozen_and_thaws(tmp_path):
     assert copy.geometry.volume_offset[0].numpy() == np.float32(0.1)
 
 
+def test_a_variable_keeps_its_constraint(tmp_path):
+    offset = tf.Variable(-0.5, constraint=keras.constraints.NonNeg())
+    model = through_file(chain((11, 14), Projection(FAN.replace(detector_offset=offset))), tmp_path)
+    assert values(model.weights) == [-0.5]
+    fit(model, noise(1, 11, 14), noise(1, 7, 23), 0.0)
+    assert values(model.weights) == [0.0]
+
+
 @needs_keras_3
-def test_a_keras_variable_keeps_its_constraint(tmp_path):
-    offset = keras.Variable(0.5, dtype="float32")
-    offset.constraint = keras.constraints.NonNeg()
+def test_a_keras_variable_keeps_its_regularizer(tmp_path):
+    offset = keras.Variable(3.0, dtype="float32")
+    offset.regularizer = keras.regularizers.L2(0.5)
     model = chain((11, 14), Projection(FAN.replace(detector_offset=offset)))
-    (weight,) = through_file(model, tmp_path).weights
-    assert isinstance(weight.constraint, keras.constraints.NonNeg)
+    assert list(map(float, through_file(model, tmp_path).losses)) == [4.5]
 
 
 def test_a_clone_has_its_own_weights_and_takes_the_originals():

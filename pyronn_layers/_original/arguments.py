@@ -31,15 +31,16 @@ def sizes(name: str, value: Any, ndim: int) -> tuple[int, ...]:
     if isinstance(value, tf.TensorShape):
         value = value.as_list()
     elif _checks.is_live(value):
-        known = _checks.current_value(value)
+        if (known := _checks.current_value(value)) is not None:
+            value = [int(size) if size.is_integer() else size for size in known.flat]
         # Shape inference also sees through slices of a tf.shape() with an unknown batch size.
-        inferred = tf.fill(value, 0.0).shape if known is None else None
-        if inferred is not None and not inferred.is_fully_defined():
+        elif (inferred := tf.fill(value, 0.0).shape).is_fully_defined():
+            value = inferred.as_list()
+        else:
             raise ValueError(
                 f"{name} must be known when the function is traced, got a symbolic tensor; "
                 "pass it as a tuple, an array or a constant"
             )
-        value = inferred or [int(size) if size.is_integer() else size for size in known.flat]
     if np.ndim(value) == 0:
         raise ValueError(f"{name} must be {ndim} integers, got {value!r}")
     return _checks.sizes(name, list(value), (ndim,))

@@ -13,6 +13,8 @@ import tensorflow as tf
 from .. import _checks
 from ._keras import IS_KERAS_3, PACKAGE, keras, serializable
 
+_EXTRAS = {"constraint": keras.constraints, "regularizer": keras.regularizers}
+
 # By the id of the tf.Variable, which its wrapper keeps alive.
 _wrappers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -38,6 +40,7 @@ def as_weight(variable: Any) -> Any:
             name=_name(variable),
         )
         wrapper._value = variable  # given to the constructor, early versions of Keras 3 copy it
+        wrapper.constraint = variable.constraint
     return wrapper
 
 
@@ -67,9 +70,9 @@ def to_config(value: Any, is_trainable: Callable[[Any], bool]) -> Any:
         "dtype": tf.as_dtype(value.dtype).name,
         "trainable": is_trainable(value),
     }
-    if IS_KERAS_3 and not isinstance(value, tf.Variable):
-        for name in ("constraint", "regularizer"):
-            config[name] = keras.utils.serialize_keras_object(getattr(value, name))
+    for name, module in _EXTRAS.items():
+        if (extra := getattr(as_weight(value), name, None)) is not None:
+            config[name] = module.serialize(extra)
     # While it loads a model, Keras builds one object for each shared_object_id.
     kind = f"{PACKAGE}>{SavedVariable.__name__}"
     return {
@@ -97,11 +100,12 @@ class SavedVariable:
     def from_config(config: dict[str, Any]) -> Any:
         value = np.array(config["value"], config["dtype"])
         given = {name: config[name] for name in ("name", "dtype", "trainable")}
+        extras = {name: module.get(config.get(name)) for name, module in _EXTRAS.items()}
         if not IS_KERAS_3:
-            return tf.Variable(value, **given)
+            return tf.Variable(value, constraint=extras["constraint"], **given)
         variable = keras.Variable(value, **given)
-        for name in ("constraint", "regularizer"):
-            setattr(variable, name, keras.utils.deserialize_keras_object(config.get(name)))
+        for name, extra in extras.items():
+            setattr(variable, name, extra)
         return variable
 
 
