@@ -233,6 +233,30 @@ def test_fit_finds_a_detectors_offset(layer, owner):
     assert float(offset.numpy()) == pytest.approx(1.3, abs=0.03)
 
 
+def test_a_models_own_weight_in_a_geometry_trains_unrounded(half):
+    class Calibration(keras.Model):
+        def build(self, shape):
+            start = keras.initializers.Constant(0.3001)
+            self.offset = self.add_weight(name="offset", shape=(), initializer=start)
+            self.projection = Projection(FAN.replace(detector_offset=self.offset))
+
+        def call(self, x):
+            return self.projection(x)
+
+    x, offset, model = tf.cast(noise(1, 11, 14), half), tf.Variable(0.3001), Calibration()
+    model(x)
+    gradients = []
+    for run, weight in (
+        (model, model.offset),
+        (lambda x: pl.project(x, FAN.replace(detector_offset=offset)), offset),
+    ):
+        with tf.GradientTape() as tape:
+            loss = tf.nn.l2_loss(run(x))
+        gradients.append(tape.gradient(loss, weight))
+    assert len(model.trainable_weights) == 1
+    assert relative_error(*gradients) < 1e-5
+
+
 def test_variables_that_do_not_train_are_still_read_at_every_call():
     angles, height = tf.Variable(FAN.angles, trainable=False), tf.Variable(0.0)
     layer = Projection(FAN.replace(angles=angles, volume_offset=(height, 0.2)))

@@ -48,6 +48,7 @@ def print_gradients(strategy):
 
 
 def on_two_cpus():
+    # TensorFlow refuses this once an op has run, so it also shows that our import has run none.
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

@@ -139,14 +139,43 @@ def test_a_keras_variable_keeps_its_regularizer(tmp_path):
     assert list(map(float, through_file(model, tmp_path).losses)) == [4.5]
 
 
-def test_a_clone_has_its_own_weights_and_takes_the_originals():
+def test_training_resumes_with_the_optimizers_state(tmp_path):
+    model, x = two_weights(), noise(1, 7, 23)
+    model.compile(keras.optimizers.Adam(0.01), "mse")
+    model.train_on_batch(x, x)
+    copy = through_file(model, tmp_path)
+    for each in (model, copy):
+        each.train_on_batch(x, -x)
+    assert relative_error(copy(x), model(x)) < 1e-6
+
+
+def two_weights():
     layer = RampFilter(FAN.replace(detector_spacing=tf.Variable(0.8)), trainable_filter=True)
-    layer.filter.assign(2 * layer.filter.numpy())
-    model, x = chain((7, 23), layer), noise(1, 7, 23)
+    return chain((7, 23), layer)
+
+
+@pytest.mark.parametrize("route", ["get_weights", "save_weights", "tf.train.Checkpoint"])
+def test_a_clone_has_its_own_weights_and_takes_the_originals(route, tmp_path):
+    model, x, path = two_weights(), noise(1, 7, 23), str(tmp_path / "model.weights.h5")
     clone = keras.models.clone_model(model)
-    assert not set(map(id, model.weights)) & set(map(id, clone.weights))
-    clone.set_weights(model.get_weights())
+    model.set_weights([1 + weight for weight in model.get_weights()])
+    assert relative_error(clone(x), model(x)) > 0.5
+    if route == "get_weights":
+        clone.set_weights(model.get_weights())
+    elif route == "save_weights":
+        model.save_weights(path)
+        clone.load_weights(path)
+    else:
+        tf.train.Checkpoint(model=clone).read(tf.train.Checkpoint(model=model).write(path))
     assert relative_error(clone(x), model(x)) < 1e-6
+
+
+def test_a_motion_is_saved(tmp_path):
+    shifts, x = noise(7, 2), noise(1, 11, 14)
+    moved = FAN.moved(rotation=0.1, translation=tf.Variable(shifts))
+    copy = through_file(chain((11, 14), Projection(moved)), tmp_path)
+    assert [tuple(weight.shape) for weight in copy.trainable_weights] == [(7, 2)]
+    assert relative_error(copy(x), pl.project(x, FAN.moved(rotation=0.1, translation=shifts))) < 1e-5
 
 
 @keras.utils.register_keras_serializable("tests")

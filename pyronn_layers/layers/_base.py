@@ -49,6 +49,7 @@ class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
         weight = _variables.as_weight(variable)
         if any(weight is held for held in self._held):
             return
+        setattr(self, f"_weight_{len(self._held)}", weight)  # tf.train.Checkpoint sees no lists
         self._held = [*self._held, weight]
         if weight.trainable:
             self._thawed = (*self._thawed, id(weight))

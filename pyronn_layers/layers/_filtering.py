@@ -84,10 +84,7 @@ class FilteredBackprojection(_FilterLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(geometry, **kwargs)
-        now = self.geometry
-        if now.learnable:
-            now = Geometry.from_config(now.get_config())
-        scan, weights = _fbp.prepare(now, weighting)
+        scan, weights = _fbp.prepare(self.geometry._as_it_is_now(), weighting)
         self._weighting = weights.weighting
         # Views that are known only at run time may need a displaced detector's widest margin.
         columns = scan.detector_shape[-1]

@@ -20,7 +20,8 @@ _wrappers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def is_variable(value: Any) -> bool:
-    return isinstance(value, (tf.Variable, keras.Variable) if IS_KERAS_3 else tf.Variable)
+    # In early versions of Keras 3, what add_weight returns is no keras.Variable.
+    return hasattr(value, "assign") and _checks.is_live(value)
 
 
 def variables_in(value: Any) -> list[Any]:
@@ -29,7 +30,7 @@ def variables_in(value: Any) -> list[Any]:
 
 def as_weight(variable: Any) -> Any:
     """Keras 3 tracks only its own variables. With one wrapper each, a shared one trains once."""
-    if not IS_KERAS_3 or isinstance(variable, keras.Variable):
+    if not IS_KERAS_3 or not isinstance(variable, tf.Variable):
         return variable
     if (wrapper := _wrappers.get(id(variable))) is None:
         wrapper = _wrappers[id(variable)] = keras.Variable(
