@@ -18,7 +18,7 @@ FAN = small_geometry("fan", angles=[circle(7), circle(7, 250)])
 RESULTS = (
     *("project", "backproject", "fbp", "per item", "sirt", "cgls", "tv", "norm", "in a graph"),
     *("gradient by volume", "gradient by offset", "gradient by filter", "gradient by sinogram"),
-    "training step",
+    *("gradient in a graph", "training step"),
 )
 
 
@@ -72,6 +72,15 @@ def results(strategy):
         loss = tf.nn.l2_loss(split.gather(split.project(again)))
     sources = {"volume": x, "offset": offset, "filter": response, "sinogram": y}
     found |= {f"gradient by {name}": g for name, g in tape.gradient(loss, sources).items()}
+
+    @tf.function
+    def through_a_loop(y):
+        with tf.GradientTape() as tape:
+            tape.watch(y)
+            loss = tf.nn.l2_loss(pl.sirt(y, solved, 2))
+        return tape.gradient(loss, y)
+
+    found["gradient in a graph"] = through_a_loop(y)
 
     def step(own):
         with tf.GradientTape() as tape:

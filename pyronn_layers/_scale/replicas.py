@@ -30,10 +30,6 @@ class Alone:
         """The sum over the shares of all workers."""
         return shares[0]
 
-    def compiled(self, step: Callable[..., Any]) -> Callable[..., Any]:
-        """A function in the form that is fastest to call many times."""
-        return step
-
 
 class Replicas(Alone):
     """Consecutive views for each replica, in numbers that differ by one at most."""
@@ -88,10 +84,6 @@ class Replicas(Alone):
             return self._strategy.gather(self._untaped(shares), axis), split
 
         return join(*shares)
-
-    def compiled(self, step: Callable[..., Any]) -> Callable[..., Any]:
-        # Only in a graph do the devices of one process work at the same time.
-        return tf.function(step, autograph=False) if tf.executing_eagerly() else step
 
     def per_replica(self, shares: Sequence[Any]) -> Any:
         """The shares as `strategy.run` takes them."""

@@ -6,6 +6,9 @@ slab is the sum, over blocks of views, of the back projections of their filtered
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +25,8 @@ from . import stores
 
 # Each block of views costs a pass over its slab, so thinner slabs are better than fewer than this.
 _ENOUGH_VIEWS = 32
-# For the kernels' small buffers, TensorFlow's first use of each op, and the allocator's slack.
-_RESERVE = 16 * 2**20
+# TensorFlow's first ops take about 34 MiB. The rest is for the kernels' and the stores' buffers.
+_RESERVE = 44 * 2**20
 
 
 @_checks.entry_point
@@ -78,11 +81,23 @@ def fbp_in_slabs(
             total = np.zeros(job.shape_of(slab), np.float32)
             for block in slab.blocks:
                 total += job.contribution(slab, block)
+                _return_freed_memory()
                 advance()
             stores.write(out, slab.slices, total)
             del total
         stores.mark(out, True)
     return out
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps freed buffers. As their sizes change, it would hold twice what is in use."""
+    if trim := _malloc_trim():
+        trim(0)
+
+
+@functools.cache
+def _malloc_trim() -> Any:
+    return getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 class _Slab(NamedTuple):

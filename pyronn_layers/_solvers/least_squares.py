@@ -60,7 +60,7 @@ def sirt(
         weighted = problem.each(tf.multiply, by_row, problem.residual(volume))
         return (clip(volume + by_column * system.backproject(weighted)),)
 
-    return iterate("sirt", system, step, (problem.start,), iterations, progress)[0]
+    return iterate("sirt", step, (problem.start,), iterations, progress)[0]
 
 
 def _inverse(sums: tf.Tensor, least: tf.Tensor) -> tf.Tensor:
@@ -106,7 +106,7 @@ def cgls(
     zero = tf.zeros_like(problem.start)
     residual = problem.measured if initial is None else problem.residual(problem.start)
     state = problem.start, zero, dot(zero, zero, ndim), residual
-    return iterate("cgls", system, step, state, iterations, progress)[0]
+    return iterate("cgls", step, state, iterations, progress)[0]
 
 
 @entry_point
@@ -128,7 +128,7 @@ def operator_norm(geometry: Scan, iterations: int = 20, *, progress: bool = Fals
 
     # No entry of A is negative, so none of its first singular vector is: ones cannot miss it.
     start = unit(ones(system.geometry, ndim + batch_rank))
-    (volume,) = iterate("operator norm", system, step, (start,), iterations, progress)
+    (volume,) = iterate("operator norm", step, (start,), iterations, progress)
     sinogram = system.project(volume)
     norm = tf.sqrt(dot_of_shares(system, sinogram, sinogram))
     return tf.cast(tf.squeeze(norm, list(range(-ndim, 0))), tf.float32)

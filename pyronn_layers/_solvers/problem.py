@@ -128,12 +128,7 @@ def bounds(minimum: Any, maximum: Any) -> Callable[[tf.Tensor], tf.Tensor]:
 
 
 def iterate(
-    label: str,
-    system: System,
-    step: Callable[..., State],
-    state: State,
-    iterations: int,
-    progress: bool,
+    label: str, step: Callable[..., State], state: State, iterations: int, progress: bool
 ) -> State:
     """Repeats `state = step(*state)`. In a graph that is one loop, whatever the count."""
     count = _checks.integer("iterations", iterations, 0)
@@ -141,7 +136,6 @@ def iterate(
         raise ValueError("progress must be False inside a tf.function, got True")
     with _progress.counting(label, count, progress) as advance:
         if tf.executing_eagerly():
-            step = system.replicas.compiled(step)
             for _ in range(count):
                 state = step(*state)
                 advance()

@@ -83,7 +83,7 @@ def tv_reconstruct(
         [tf.zeros_like(start)] * len(axes),
         problem.each(tf.zeros_like, problem.measured),
     )
-    return iterate("tv", system, step, state, iterations, progress)[0]
+    return iterate("tv", step, state, iterations, progress)[0]
 
 
 def _cut(volume: tf.Tensor, axis: int, part: slice) -> tf.Tensor:
