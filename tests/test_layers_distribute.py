@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import pyronn_layers as pl
 import tensorflow as tf
 
@@ -76,5 +78,6 @@ def test_mirrored_strategy_by_hand_and_in_fit():
     check(run_python(f"from {__name__} import *; on_two_cpus()").splitlines())
 
 
+@pytest.mark.slow
 def test_multi_worker_mirrored_strategy():
     check(run_workers(f"from {__name__} import *; as_a_worker()"))

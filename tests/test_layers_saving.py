@@ -175,7 +175,9 @@ def test_a_motion_is_saved(tmp_path):
     moved = FAN.moved(rotation=0.1, translation=tf.Variable(shifts))
     copy = through_file(chain((11, 14), Projection(moved)), tmp_path)
     assert [tuple(weight.shape) for weight in copy.trainable_weights] == [(7, 2)]
-    assert relative_error(copy(x), pl.project(x, FAN.moved(rotation=0.1, translation=shifts))) < 1e-5
+    assert (
+        relative_error(copy(x), pl.project(x, FAN.moved(rotation=0.1, translation=shifts))) < 1e-5
+    )
 
 
 @keras.utils.register_keras_serializable("tests")

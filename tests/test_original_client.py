@@ -107,6 +107,18 @@ def test_the_clients_own_gradient_serves_the_originals_op_types(kind):
     assert relative_error(gradient[1], items[1].backprojection(upstream[1])) < 2e-5
 
 
+def test_the_exact_gradient_differs_from_the_clients_by_the_documented_factor():
+    geometry = client_geometry("parallel", 48, (0.0, 0.8, 0.8))
+    project, backproject = CLIENT["parallel"]
+    blob = tf.constant(Item.of_client("parallel", geometry).blob()[None])
+    with tf.GradientTape() as tape:
+        tape.watch(blob)
+        sinogram = project(blob, geometry)
+    factor = 48 * 0.8**3 / (np.pi * PITCH)
+    exact = tape.gradient(sinogram, blob, sinogram)
+    assert relative_error(exact, factor * backproject(sinogram, geometry)) < 0.02
+
+
 @each_kind
 def test_from_pyronn_gives_the_same_scan_in_physical_units(kind):
     source = client_geometry(kind, 48)
