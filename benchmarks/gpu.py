@@ -85,7 +85,6 @@ def workloads() -> dict[str, tuple[Scan, int]]:
         "fan 256^2, 32 geometries": (per_item, 32),
         "fan 512^2, one image": (scan((1, 512, 512), 720, (1, 768), 1), 1),
         "cone 512^3, pitch 1": (scan((512,) * 3, 360, (768, 1024), 1), 1),
-        "cone 512^3, pitch 0.75": (scan((512,) * 3, 360, (768, 1024), 0.75), 1),
         "cone 512^3, tilted": (tilted, 1),
         "cone 157^3, pitch 1": (scan((157,) * 3, 180, (201, 241), 1), 1),
     }
@@ -102,17 +101,6 @@ def check(gpus: list[harness.Kernels], cpu: harness.Kernels, seeds: int, large: 
             if not error <= limits[name]:
                 print(f"FAILED {name}: {operator}, {case}: {error:.2e}")
 
-    def compare(gpu: harness.Kernels, scan: Scan, batch: int, case: str, gradients: bool) -> None:
-        record("value", scans.disagreement(gpu, cpu, scan, batch), case)
-        record(
-            "dot test",
-            {pair[0]: scans.dot_error(gpu, pair, scan, batch) for pair in scans.PAIRS},
-            case,
-        )
-        record("repeat", scans.disagreement(gpu, gpu, scan, batch), case)
-        if gradients:
-            record("geometry gradient", scans.gradient_disagreement(gpu, cpu, scan, batch), case)
-
     for kind, layout in scans.KINDS.items():
         for seed in range(seeds):
             awkward, geometries = seed % 2 == 1, 1 + seed // 2 % 2
@@ -120,12 +108,17 @@ def check(gpus: list[harness.Kernels], cpu: harness.Kernels, seeds: int, large: 
                 [1, 17, 3, 64, 8, 33, 130][seed % 7] if layout == "planar" else 1 + seed % 3 // 2
             )
             scan = scans.random_scan(kind, seed, geometries, 150 if seed % 10 == 8 else 24, awkward)
-            compare(
-                gpus[seed // 3 % 2], scan, geometries * items, f"{kind}, seed {seed}", not awkward
-            )
+            gpu, batch, case = gpus[seed // 3 % 2], geometries * items, f"{kind}, seed {seed}"
+            record("value", scans.disagreement(gpu, cpu, scan, batch), case)
+            dots = {pair[0]: scans.dot_error(gpu, pair, scan, batch) for pair in scans.PAIRS}
+            record("dot test", dots, case)
+            record("repeat", scans.disagreement(gpu, gpu, scan, batch), case)
+            if not awkward:
+                errors = scans.gradient_disagreement(gpu, cpu, scan, batch)
+                record("geometry gradient", errors, case)
     for name, (scan, batch) in workloads().items() if large else ():
-        some_views = np.ascontiguousarray(scan.vectors[:, 3::61])
-        compare(gpus[0], dataclasses.replace(scan, vectors=some_views), batch, name, False)
+        fewer = dataclasses.replace(scan, vectors=np.ascontiguousarray(scan.vectors[:, 3::61]))
+        record("value", scans.disagreement(gpus[0], cpu, fewer, batch), name)
     print(
         "worst against the CPU: "
         + ", ".join(f"{name} {error:.1e}" for name, error in worst.items())

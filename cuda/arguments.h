@@ -14,7 +14,9 @@
   F(planar8_project) F(planar8_backproject) F(planar8_voxel_backproject) F(planar8_voxel_project) \
   F(upright_project) F(upright_backproject) F(upright_voxel_backproject) F(upright_voxel_project) \
   F(general_project) F(general_backproject) F(general_voxel_backproject) F(general_voxel_project) \
-  F(planar_ray_gradient) F(planar_voxel_gradient) F(general_ray_gradient) F(general_voxel_gradient)
+  F(planar1_ray_gradient) F(planar1_voxel_gradient) F(planar4_ray_gradient)                       \
+  F(planar4_voxel_gradient) F(planar8_ray_gradient) F(planar8_voxel_gradient)                     \
+  F(general_ray_gradient) F(general_voxel_gradient)
 // clang-format on
 
 namespace pyronn::gpu {
@@ -65,7 +67,9 @@ struct Arguments : Sizes {
   // For `pack`.
   Extent extent;
   int inner_border, inner_tile;
-  int scale;  // whether to multiply an upright sinogram by its rays' lengths
+  int scale;  // whether to multiply a 3D sinogram by its rays' lengths, in the general layout
+              // those of the rays along `axis` alone
+  int general;
 };
 
 }  // namespace pyronn::gpu

@@ -23,22 +23,46 @@ PYRONN_INLINE float hat(float distance) { return __saturatef(1.0f - fabsf(distan
 
 namespace pyronn::gpu {
 
-// A position, clamped into the zeros around n cells, as a cell and a fraction.
+// Adding this to a position, rounded down, leaves its floor in the low bits: conversions are eight
+// times slower.
+constexpr float kShift = 12582912.0f;
+constexpr unsigned kShiftBits = 0x4b400000;
+
+// A position as a cell and a fraction. Given bounds, or n cells, it is first clamped into them or
+// into the zeros around them.
 struct Split {
+  unsigned bits;  // the cell plus kShiftBits
   int cell;
   float whole, fraction;
 
-  PYRONN_INLINE Split(float position, float low, float high) {
-    // Adding this, rounded down, leaves the floor in the low bits: conversions are eight times
-    // slower.
-    constexpr float kShift = 12582912.0f;
-    position = clamp(position, low, high);
+  PYRONN_INLINE explicit Split(float position) {
     const float shifted = __fadd_rd(position, kShift);
-    cell = __float_as_int(shifted) - 0x4b400000;
+    bits = __float_as_int(shifted);
+    cell = static_cast<int>(bits - kShiftBits);
     whole = shifted - kShift;
     fraction = position - whole;
   }
+  PYRONN_INLINE Split(float position, float low, float high) : Split(clamp(position, low, high)) {}
   PYRONN_INLINE Split(float position, int n) : Split(position, -kBorder, static_cast<float>(n)) {}
+};
+
+// Contiguous cells, with one instruction for an address. Left to itself the compiler takes five,
+// since it adds the cell to the indices that the column came from.
+class Column {
+ public:
+  PYRONN_INLINE explicit Column(const float* cells)
+      : base_(reinterpret_cast<uint64_t>(cells) - uint64_t{kShiftBits} * sizeof(float)) {
+#ifdef __CUDACC__
+    asm("" : "+l"(base_));
+#endif
+  }
+
+  PYRONN_INLINE float operator()(const Split& at, int tap) const {
+    return __ldg(reinterpret_cast<const float*>(base_ + uint64_t{at.bits} * sizeof(float)) + tap);
+  }
+
+ private:
+  uint64_t base_;
 };
 
 // Where a block works.

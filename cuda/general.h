@@ -10,10 +10,14 @@
 
 namespace pyronn::gpu {
 
-// Bilinear interpolation in a plane whose axes have these strides.
-PYRONN_INLINE Probe<float> probe(const float* plane, const Split& p, int64_t p_stride,
-                                 const Split& q, int64_t q_stride) {
-  const float *first = plane + p.cell * p_stride + q.cell * q_stride, *second = first + p_stride;
+// Bilinear interpolation in a plane whose axes have these strides. The limit on an axis's length
+// keeps them under 2^32.
+PYRONN_INLINE Probe<float> probe(const float* plane, const Split& p, unsigned p_stride,
+                                 const Split& q, unsigned q_stride) {
+  const uint64_t cell = uint64_t{p.bits - (kShiftBits - kBorder)} * p_stride +
+                        uint64_t{q.bits - (kShiftBits - kBorder)} * q_stride;
+  const float *first = plane - kBorder * (int64_t{p_stride} + q_stride) + cell,
+              *second = first + p_stride;
   const float a = __ldg(first), b = __ldg(second), c = __ldg(first + q_stride),
               d = __ldg(second + q_stride);
   const float lower = fmadd(b - a, p.fraction, a), rise = fmadd(d - c, p.fraction, c) - lower;
@@ -56,7 +60,79 @@ PYRONN_INLINE void general_project(const Arguments& a) {
   block.write(a, a.nv, block.at[1], u, v, total);
 }
 
-// A thread owns 2 x 2 x 2 voxels. Blocks: x, y, z.
+// Adds one view's rays along kAxis to the 2 x 2 x 2 voxels from `corner` on. `columns` holds the
+// rays' values times their lengths, and zeros for the other axes' rays.
+template <int kAxis, bool kNearSource>
+PYRONN_INLINE void add_rays(const Arguments& a, const View& view, const float* columns, Range us,
+                            Range vs, const float (&corner)[3], float (&sums)[8]) {
+  const int p = p_axis(kAxis), q = q_axis(kAxis);
+  // Five forms of the pixel. Over the first they give a ray's slopes, and its distances from the
+  // corner in the corner's slice.
+  constexpr float kSign = kAxis == 1 ? 1 : -1;
+  float forms[5][3];
+#pragma unroll
+  for (int k = 0; k < 3; ++k) {
+    const float along = view.direction[k][kAxis], on_p = view.direction[k][p],
+                on_q = view.direction[k][q];
+    forms[0][k] = along;
+    forms[1][k] = on_p;
+    forms[2][k] = on_q;
+    forms[3][k] = fmadd(corner[kAxis], on_p, fmadd(-corner[p], along, kSign * view.moment[k][q]));
+    forms[4][k] = fmadd(corner[kAxis], on_q, fmadd(-corner[q], along, -kSign * view.moment[k][p]));
+  }
+  for (int u = us.begin; u < us.end; ++u) {
+    const Pixel<float> pixel = pixel_at(view, u - middle(a.nu), vs.begin - middle(a.nv));
+    float starts[5];
+#pragma unroll
+    for (int f = 0; f < 5; ++f) starts[f] = fmadd(pixel.s, forms[f][1], pixel.c * forms[f][0]);
+    const auto add_ray = [&](float row, float value) {
+      const auto form = [&](int f) { return fmadd(row, forms[f][2], starts[f]); };
+      const float inverse = reciprocal(form(0));
+      float dp = form(3) * inverse, dq = form(4) * inverse;
+#pragma unroll
+      for (int s = 0; s < 2; ++s) {
+        const float t = corner[kAxis] + s, source = view.source[kAxis];
+        const bool behind =
+            kNearSource && (inverse > 0 ? t < source + kSourceGap : t > source - kSourceGap);
+#pragma unroll
+        for (int k = 0; k < 4; ++k) {
+          float& sum = sums[s << kAxis | (k & 1) << p | (k >> 1) << q];
+          sum = fmadd((behind ? 0 : value) * hat(dp - (k & 1)), hat(dq - (k >> 1)), sum);
+        }
+        dp = fmadd(form(1), inverse, dp);
+        dq = fmadd(form(2), inverse, dq);
+      }
+    };
+    const float* column = columns + u * a.packed[0].middle_stride + vs.begin;
+    float row = pixel.v;
+    for (int left = vs.end - vs.begin; left > 0; left -= 2, column += 2, row += 2) {
+      const float first = __ldg(column), second = left > 1 ? __ldg(column + 1) : 0;
+      if (first == 0 && second == 0) continue;
+      add_ray(row, first);
+      add_ray(row + 1, second);
+    }
+  }
+}
+
+template <int kAxis>
+PYRONN_INLINE void add_views(const Arguments& a, const Block& block, const float (&corner)[3],
+                             float (&sums)[8]) {
+  const float* columns = block.input(a.packed[0]);
+  for (int index = 0; index < a.views; ++index, columns += a.packed[0].outer_stride) {
+    const View& view = block.views(a)[index];
+    if (!(view.axes >> kAxis & 1)) continue;
+    const Footprint bounds =
+        reach_of<true>(view, a.optics, corner[0] + 0.5f, corner[1] + 0.5f, corner[2] + 0.5f, 0.5f);
+    const Range us = cells_in(bounds.u, a.nu), vs = cells_in(bounds.v, a.nv);
+    if (bounds.u.low == -kFar && a.optics != Optics::kParallel) {
+      add_rays<kAxis, true>(a, view, columns, us, vs, corner, sums);
+    } else {
+      add_rays<kAxis, false>(a, view, columns, us, vs, corner, sums);
+    }
+  }
+}
+
+// One axis. A thread owns 2 x 2 x 2 voxels. Blocks: x, y, z.
 PYRONN_INLINE void general_backproject(const Arguments& a) {
   const Block block(a);
   const int first[3] = {2 * (block.at[0] * 4 + warp() % 4),
@@ -65,45 +141,10 @@ PYRONN_INLINE void general_backproject(const Arguments& a) {
   if (first[0] >= a.n[0] || first[1] >= a.n[1] || first[2] >= a.n[2]) return;
   const float corner[3] = {first[0] - middle(a.n[0]), first[1] - middle(a.n[1]),
                            first[2] - middle(a.n[2])};
-  const float* columns = block.input(a.packed[0]);
   float sums[8] = {};
-  for (int index = 0; index < a.views; ++index, columns += a.packed[0].outer_stride) {
-    const View& view = block.views(a)[index];
-    const Footprint bounds =
-        reach_of<true>(view, a.optics, corner[0] + 0.5f, corner[1] + 0.5f, corner[2] + 0.5f, 0.5f);
-    const Range us = cells_in(bounds.u, a.nu), vs = cells_in(bounds.v, a.nv);
-    const bool near_source = bounds.u.low == -kFar;
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis) {
-      if (!(view.axes >> axis & 1)) continue;
-      const int p = p_axis(axis), q = q_axis(axis);
-      for (int u = us.begin; u < us.end; ++u) {
-        Pixel<float> pixel = pixel_at(view, u - middle(a.nu), vs.begin - middle(a.nv));
-        const float* column = columns + u * a.packed[0].middle_stride;
-        float row = vs.begin - middle(a.nv);
-        for (int v = vs.begin; v < vs.end; ++v, row += 1, pixel.v = row - view.lift) {
-          const Ray<float> ray = trace(view, axis, pixel);
-          if (!(ray.length > 0)) continue;
-          const float value = __ldg(column + v) * ray.length;
-#pragma unroll
-          for (int s = 0; s < 2; ++s) {
-            const float t = corner[axis] + s;
-            if (near_source) {
-              const Span<float> live = ahead(view, a.optics, axis, ray);
-              if (t < live.low || t > live.high) continue;
-            }
-            const float dp = fmadd(t, ray.dp, ray.p) - corner[p],
-                        dq = fmadd(t, ray.dq, ray.q) - corner[q];
-#pragma unroll
-            for (int k = 0; k < 4; ++k) {
-              float& sum = sums[s << axis | (k & 1) << p | (k >> 1) << q];
-              sum = fmadd(value * hat(dp - (k & 1)), hat(dq - (k >> 1)), sum);
-            }
-          }
-        }
-      }
-    }
-  }
+  if (a.axis == 0) add_views<0>(a, block, corner, sums);
+  if (a.axis == 1) add_views<1>(a, block, corner, sums);
+  if (a.axis == 2) add_views<2>(a, block, corner, sums);
 #pragma unroll
   for (int k = 0; k < 8; ++k) {
     const int i = first[0] + (k & 1), j = first[1] + (k >> 1 & 1);

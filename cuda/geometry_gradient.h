@@ -2,10 +2,11 @@
 //
 // A few blocks share a view's rays or voxels. Each thread sums its share in registers, the block
 // adds those up in a fixed order, and the host adds up the blocks. Blocks: shares, views; the
-// groups are the geometries. Without kPlanes the inner axis holds the items of a 2D scan.
+// groups are the geometries. In 2D a thread first sums over kItems items; 3D has kItems = 0.
 #pragma once
 
 #include "cuda/general.h"
+#include "cuda/planar.h"
 
 namespace pyronn::gpu {
 
@@ -53,68 +54,101 @@ PYRONN_INLINE const float* cell_of(const Packed& array, int64_t group, int outer
          middle * array.middle_stride;
 }
 
-PYRONN_INLINE Probe<float> probe_line(const float* line, const Split& p, int64_t stride) {
-  const float left = __ldg(line + p.cell * stride),
-              slope = __ldg(line + (p.cell + 1) * stride) - left;
-  return {fmadd(slope, p.fraction, left), slope, 0};
+// What a cell holds for this thread, to weigh probes of the other array with.
+template <int kItems>
+class Factors {
+ public:
+  PYRONN_INLINE Factors(const Arguments& a, const float* cell) : items_(a) {
+    items_.read(cell, factors_);
+  }
+
+  PYRONN_INLINE Probe<float> probe(const float* line, const Split& p, int64_t stride) const {
+    const float left = dot(line + p.cell * stride),
+                slope = dot(line + (p.cell + 1) * stride) - left;
+    return {fmadd(slope, p.fraction, left), slope, 0};
+  }
+
+ private:
+  PYRONN_INLINE float dot(const float* cell) const {
+    float values[kItems], sum = 0;
+    items_.read(cell, values);
+#pragma unroll
+    for (int k = 0; k < kItems; ++k) sum = fmadd(values[k], factors_[k], sum);
+    return sum;
+  }
+
+  Items<kItems> items_;
+  float factors_[kItems];
+};
+
+template <int kItems>
+PYRONN_INLINE int threads_of_cell(const Arguments& a, int depth) {
+  if constexpr (kItems > 0) return a.width / kItems;
+  return depth;
 }
 
-template <bool kPlanes>
+template <int kItems>
 PYRONN_INLINE void ray_gradient(const Arguments& a) {
+  constexpr bool kPlanes = kItems == 0;
   const Block block(a);
   const View& view = a.views_of[block.group * a.views + block.at[1]];
   BasicView<float> gradient{};
-  for_each_share(
-      a, block, {1, a.nu, kPlanes ? a.nv : a.width}, [&](int64_t group, int, int u, int k) {
-        const float* volume = cell_of(a.packed[0], group, 0, 0);
-        const float y = cell_of(a.packed[1], group, block.at[1], u)[k];
-        const int v = kPlanes ? k : 0;
+  const auto add_pixel = [&](int64_t group, int, int u, int k) {
+    const float* volume = cell_of(a.packed[0], group, 0, 0);
+    const float* pixel = cell_of(a.packed[1], group, block.at[1], u);
+    const int v = kPlanes ? k : 0;
 #pragma unroll
-        for (int axis = 0; axis < (kPlanes ? 3 : 2); ++axis) {
-          if (!(view.axes >> axis & 1)) continue;
-          const Path path(a, view, axis, v, u, kPlanes);
-          RaySums<float> s{};
-          if (kPlanes) {
-            follow(a, volume, axis, path,
-                   [&](float t, const Probe<float>& sample) { s.add(sample, t); });
-          } else {
-            const int64_t stride = stride_along(a.packed[0], axis);
-            const float* line = volume + k + path.slices.begin * stride;
-            float t = path.slices.begin - middle(size_along(a, axis));
-            for (int slice = path.slices.begin; slice < path.slices.end;
-                 ++slice, t += 1, line += stride) {
-              const Split p(fmadd(t, path.ray.dp, path.ray.p), size_along(a, 1 - axis));
-              s.add(probe_line(line, p, stride_along(a.packed[0], 1 - axis)), t);
-            }
-          }
-          add_ray_gradient(view, axis, u - middle(a.nu), v - middle(a.nv),
-                           {s.value * y, s.by_p * y, s.by_q * y, s.by_dp * y, s.by_dq * y},
-                           gradient);
+    for (int axis = 0; axis < (kPlanes ? 3 : 2); ++axis) {
+      if (!(view.axes >> axis & 1)) continue;
+      const Path path(a, view, axis, v, u, kPlanes);
+      RaySums<float> s{};
+      if constexpr (kPlanes) {
+        follow(a, volume, axis, path, [&](float t, const Probe<float>& at) { s.add(at, t); });
+        const float y = pixel[v];
+        s = {s.value * y, s.by_p * y, s.by_q * y, s.by_dp * y, s.by_dq * y};
+      } else {
+        const Factors<kItems> factors(a, pixel);
+        const int64_t stride = stride_along(a.packed[0], axis);
+        const float* line = volume + path.slices.begin * stride;
+        float t = path.slices.begin - middle(size_along(a, axis));
+#pragma unroll 2
+        for (int slice = path.slices.begin; slice < path.slices.end;
+             ++slice, t += 1, line += stride) {
+          const Split p(fmadd(t, path.ray.dp, path.ray.p), size_along(a, 1 - axis));
+          s.add(factors.probe(line, p, stride_along(a.packed[0], 1 - axis)), t);
         }
-      });
+      }
+      add_ray_gradient(view, axis, u - middle(a.nu), v - middle(a.nv), s, gradient);
+    }
+  };
+  for_each_share(a, block, {1, a.nu, threads_of_cell<kItems>(a, a.nv)}, add_pixel);
   write_block_sum(a, gradient);
 }
 
-template <bool kPlanes>
+template <int kItems>
 PYRONN_INLINE void voxel_gradient(const Arguments& a) {
+  constexpr bool kPlanes = kItems == 0;
   const Block block(a);
   const View& view = a.views_of[block.group * a.views + block.at[1]];
   BasicView<float> gradient{};
-  for_each_share(
-      a, block, {a.n[1], a.n[0], kPlanes ? a.n[2] : a.width},
-      [&](int64_t group, int j, int i, int k) {
-        const float x = i - middle(a.n[0]), y = j - middle(a.n[1]),
-                    z = kPlanes ? k - middle(a.n[2]) : 0;
-        const Shadow<float> point = shadow(view, a.optics, x, y, z);
-        const float* columns = cell_of(a.packed[1], group, block.at[1], 0);
-        const Split u(point.u + middle(a.nu), a.nu);
-        const Probe<float> s = kPlanes ? probe(columns, u, a.packed[1].middle_stride,
-                                               Split(point.v + middle(a.nv), a.nv), 1)
-                                       : probe_line(columns + k, u, a.packed[1].middle_stride);
-        const float value = __ldg(cell_of(a.packed[0], group, j, i) + k);
-        add_voxel_gradient<kPlanes>(view, a.optics, x, y, z,
-                                    {s.value * value, s.by_p * value, s.by_q * value}, gradient);
-      });
+  const auto add_voxel = [&](int64_t group, int j, int i, int k) {
+    const float x = i - middle(a.n[0]), y = j - middle(a.n[1]),
+                z = kPlanes ? k - middle(a.n[2]) : 0;
+    const Shadow<float> point = shadow(view, a.optics, x, y, z);
+    const float* voxel = cell_of(a.packed[0], group, j, i);
+    const float* columns = cell_of(a.packed[1], group, block.at[1], 0);
+    const Split u(point.u + middle(a.nu), a.nu);
+    Probe<float> s;
+    if constexpr (kPlanes) {
+      s = probe(columns, u, a.packed[1].middle_stride, Split(point.v + middle(a.nv), a.nv), 1);
+      const float value = __ldg(voxel + k);
+      s = {s.value * value, s.by_p * value, s.by_q * value};
+    } else {
+      s = Factors<kItems>(a, voxel).probe(columns, u, a.packed[1].middle_stride);
+    }
+    add_voxel_gradient<kPlanes>(view, a.optics, x, y, z, s, gradient);
+  };
+  for_each_share(a, block, {a.n[1], a.n[0], threads_of_cell<kItems>(a, a.n[2])}, add_voxel);
   write_block_sum(a, gradient);
 }
 

@@ -17,6 +17,10 @@
   PYRONN_ENTRY(name##_voxel_backproject, layout##_voxel_backproject parameters) \
   PYRONN_ENTRY(name##_voxel_project, layout##_voxel_project parameters)
 
+#define PYRONN_GRADIENTS(name, items)                    \
+  PYRONN_ENTRY(name##_ray_gradient, ray_gradient<items>) \
+  PYRONN_ENTRY(name##_voxel_gradient, voxel_gradient<items>)
+
 // clang-format off
 PYRONN_ENTRY(pack, pack)
 PYRONN_ENTRY(line_table, line_table)
@@ -26,8 +30,8 @@ PYRONN_OPERATORS(planar4, planar, <4>)
 PYRONN_OPERATORS(planar8, planar, <8>)
 PYRONN_OPERATORS(upright, upright, )
 PYRONN_OPERATORS(general, general, )
-PYRONN_ENTRY(planar_ray_gradient, ray_gradient<false>)
-PYRONN_ENTRY(planar_voxel_gradient, voxel_gradient<false>)
-PYRONN_ENTRY(general_ray_gradient, ray_gradient<true>)
-PYRONN_ENTRY(general_voxel_gradient, voxel_gradient<true>)
+PYRONN_GRADIENTS(planar1, 1)
+PYRONN_GRADIENTS(planar4, 4)
+PYRONN_GRADIENTS(planar8, 8)
+PYRONN_GRADIENTS(general, 0)
 // clang-format on

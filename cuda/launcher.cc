@@ -31,6 +31,7 @@ class Call {
         stream_(queue.stream.value_or(nullptr)) {
     static_cast<Sizes&>(arguments_) = plan.sizes;
     arguments_.optics = plan.optics;
+    arguments_.general = plan.layout == Layout::kGeneral;
     const int64_t items = plan.batch * plan.slices / plan.geometries;
     arguments_.width = planar_ ? width_for(items) : 1;
     arguments_.groups = ceil_div(items, arguments_.width);
@@ -68,23 +69,34 @@ class Call {
                                       ? columns * (planar_ ? kLineRecord : kColumnRecord)
                                       : 0);
     run([&] {
-      const Packed first = pack(along_x, input, has_table && plan_.layout == Layout::kUpright);
-      const Packed second = twice ? pack(along_y, input, false) : first;
-      arguments_.packed[0] = first;
-      arguments_.packed[1] = second;
-      arguments_.table = scratch_ + table;
-      describe_array(!from_volume, output);
-      planar_ ? launch_planar(op) : launch_spatial(op);
+      const auto prepare = [&] {
+        const Packed first = pack(along_x, input, has_table && !planar_);
+        const Packed second = twice ? pack(along_y, input, false) : first;
+        arguments_.packed[0] = first;
+        arguments_.packed[1] = second;
+        arguments_.table = scratch_ + table;
+        describe_array(!from_volume, output);
+      };
+      // In 3D the rays that step along each axis are back projected in a pass of their own.
+      const int passes = has_table && !planar_ ? plan_.axes : 1;
+      for (int axis = 0; axis < 3; ++axis) {
+        if (!(passes >> axis & 1)) continue;
+        arguments_.axis = axis;
+        if (!arguments_.add || arguments_.general) prepare();
+        planar_ ? launch_planar(op) : launch_spatial(op);
+        arguments_.add = 1;
+      }
     });
   }
 
   std::vector<ViewGradient> differentiate(Operator op, const float* volume, const float* sinogram) {
     const Copy volume_copy = reserve_copy(true, false), sinogram_copy = reserve_copy(false, false);
     const int64_t views = static_cast<int64_t>(plan_.views.size());
-    const int64_t cells =
-        arguments_.width * (is_ray_driven(op) ? plan_.view_cells() : plan_.volume_cells());
+    // Enough blocks to fill the GPU, but each with enough work to pay for its sum.
+    const int64_t threads =
+        sharing() * (is_ray_driven(op) ? plan_.view_cells() : plan_.volume_cells() / 16);
     const int64_t shares =
-        std::clamp<int64_t>(std::min(cells / (4 * kThreads), ceil_div(1 << 14, views)), 1, 64);
+        std::clamp<int64_t>(std::min(ceil_div(threads, kThreads), ceil_div(1 << 14, views)), 1, 64);
     std::vector<float> sums(views * shares * kViewCoefficients);
     const int64_t table = reserve(sums.size() * sizeof(float));
     run([&] {
@@ -93,9 +105,10 @@ class Call {
       arguments_.packed[0] = first;
       arguments_.packed[1] = second;
       arguments_.table = scratch_ + table;
-      launch_blocks(offset(planar_ ? Kernel::planar_ray_gradient : Kernel::general_ray_gradient,
-                           !is_ray_driven(op)),
-                    {shares, plan_.sizes.views, 1}, plan_.geometries);
+      const Kernel of_rays = planar_ ? offset(Kernel::planar1_ray_gradient, 2 * planar_family())
+                                     : Kernel::general_ray_gradient;
+      launch_blocks(offset(of_rays, !is_ray_driven(op)), {shares, plan_.sizes.views, 1},
+                    plan_.geometries);
       copy_from_gpu(sums.data(), arguments_.table, sums.size() * sizeof(float), stream_);
     });
     std::vector<ViewGradient> totals(views);
@@ -120,6 +133,10 @@ class Call {
     bytes_ += ceil_div(bytes, 256) * 256;
     return start;
   }
+
+  // Planar kernels come for 1, 4 and 8 items to a thread. Wider groups take several threads a cell.
+  int planar_family() const { return std::min(arguments_.width / 4, 2); }
+  int sharing() const { return std::max(arguments_.width / 8, 1); }
 
   int inner_border() const { return planar_ ? 0 : kInnerBorder; }
 
@@ -185,12 +202,9 @@ class Call {
   // The kernels' comments say what a thread or a warp owns, and so how many blocks there are.
   void launch_planar(Operator op) {
     const Sizes& s = plan_.sizes;
-    const int width = arguments_.width, sharing = std::max(width / 8, 1);
-    const int columns = std::max(kWarp / sharing, 8), rows = kThreads / sharing / columns;
+    const int columns = std::max(kWarp / sharing(), 8), rows = kThreads / sharing() / columns;
     arguments_.patch_columns = columns;
-    const Kernel first = width == 1   ? Kernel::planar1_project
-                         : width == 4 ? Kernel::planar4_project
-                                      : Kernel::planar8_project;
+    const Kernel first = offset(Kernel::planar1_project, 4 * planar_family());
     const auto go = [&](int across, int down, int wide, int high) {
       launch_blocks(offset(first, static_cast<int>(op)),
                     {ceil_div(across, wide * columns), ceil_div(down, high * rows), 1}, groups_);
@@ -227,16 +241,12 @@ class Call {
     if (op == Operator::kVoxelProject) return over_pixels(kStrip, upright ? kDepth : 2);
     if (op == Operator::kVoxelBackproject) return over_voxels(1, kDepth);
     if (!upright) return over_voxels(2, 2);
-    for (int axis = 0; axis < 2; ++axis) {
-      if (!(plan_.axes >> axis & 1)) continue;
-      arguments_.axis = axis;
-      launch_table(Kernel::column_table);
-      launch_blocks(kernel,
-                    {ceil_div(s.n[axis], kWarps), ceil_div(s.n[1 - axis], kStrip),
-                     ceil_div(s.n[2], kWarp * kDepth)},
-                    groups_);
-      arguments_.add = 1;
-    }
+    const int axis = arguments_.axis;
+    launch_table(Kernel::column_table);
+    launch_blocks(kernel,
+                  {ceil_div(s.n[axis], kWarps), ceil_div(s.n[1 - axis], kStrip),
+                   ceil_div(s.n[2], kWarp * kDepth)},
+                  groups_);
   }
 
   const Plan& plan_;

@@ -7,6 +7,17 @@
 
 namespace pyronn::gpu {
 
+// A pixel's value times its ray's length from slice to slice.
+PYRONN_INLINE float scaled(const Arguments& a, const View& view, int u, int v, float value) {
+  const float row = v - middle(a.nv);
+  if (a.general) {
+    const float length = trace(view, a.axis, pixel_at(view, u - middle(a.nu), row)).length;
+    return length > 0 ? value * length : 0;
+  }
+  const int axis = axis_of_column(view, a, u);
+  return value * step_length(view, axis, trace_column(view, a.optics, a, axis, u), row);
+}
+
 // Blocks: tiles of the inner axis, tiles of the middle one, the outer one.
 PYRONN_INLINE void pack(const Arguments& a) {
   __shared__ float tile[kPackTile + kWarp];
@@ -21,11 +32,7 @@ PYRONN_INLINE void pack(const Arguments& a) {
     const bool inside = k >= 0 && m >= 0 && m < n.middle && o >= 0 && o < n.outer;
     const float* slice = inside ? block.slice(a, n.inner, k) : nullptr;
     float value = slice ? slice[o * a.array.outer_stride + m * a.array.middle_stride] : 0.0f;
-    if (slice && a.scale) {
-      const View& view = block.views(a)[o];
-      const int axis = axis_of_column(view, a, m);
-      value *= step_length(view, axis, trace_column(view, a.optics, a, axis, m), k - middle(a.nv));
-    }
+    if (slice && a.scale) value = scaled(a, block.views(a)[o], m, k, value);
     tile[cell + row] = value;  // one float of padding to a row spreads a column over the banks
   }
   __syncthreads();

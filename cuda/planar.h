@@ -10,18 +10,14 @@
 
 namespace pyronn::gpu {
 
-// A thread's cell in its block's patch, and its items in the group.
+// A thread's items in the group. Consecutive threads share a cell.
 template <int kItems>
-class Seat {
+class Items {
  public:
   static constexpr int kQuads = (kItems + 3) / 4;
-  int column, row;  // over all blocks
 
-  PYRONN_INLINE Seat(const Arguments& a, const Block& block) {
+  PYRONN_INLINE explicit Items(const Arguments& a) {
     const int sharing = a.width / kItems, cell = threadIdx.x / sharing;
-    const int columns = a.patch_columns, rows = kThreads / sharing / columns;
-    column = block.at[0] * columns + cell % columns;
-    row = block.at[1] * rows + cell / columns;
     // Neighbouring cells start with different halves, and so with different banks.
 #pragma unroll
     for (int q = 0; q < kQuads; ++q)
@@ -64,6 +60,19 @@ class Seat {
 
  private:
   int first_[kQuads];
+};
+
+// Those, and its cell in its block's patch.
+template <int kItems>
+struct Seat : Items<kItems> {
+  int column, row;  // over all blocks
+
+  PYRONN_INLINE Seat(const Arguments& a, const Block& block) : Items<kItems>(a) {
+    const int sharing = a.width / kItems, cell = threadIdx.x / sharing;
+    const int columns = a.patch_columns, rows = kThreads / sharing / columns;
+    column = block.at[0] * columns + cell % columns;
+    row = block.at[1] * rows + cell / columns;
+  }
 };
 
 template <int kItems>

@@ -41,13 +41,30 @@ PYRONN_INLINE bool meets(Ramp<float> ramp, float from, float to, float low, floa
 // sums += the blend of two columns of n cells, interpolated at ramp(cell).
 PYRONN_INLINE void sample(const float* a, float wa, const float* b, float wb, int n,
                           Ramp<float> ramp, const Cells& cells, float (&sums)[kDepth]) {
-  if (!meets(ramp, cells.low, cells.high, 0, n - 1)) return;
+  const Column first(a), second(b);
+  const float start = fmadd(cells.at(0), ramp.step, ramp.start), stride = ramp.step * kWarp;
+  const auto add = [&](int from, int to, bool inside) {
 #pragma unroll
-  for (int k = 0; k < kDepth; ++k) {
-    const Split at(fmadd(cells.at(k), ramp.step, ramp.start), n);
-    const float left = fmadd(__ldg(a + at.cell), wa, __ldg(b + at.cell) * wb);
-    const float right = fmadd(__ldg(a + at.cell + 1), wa, __ldg(b + at.cell + 1) * wb);
-    sums[k] = fmadd(right - left, at.fraction, sums[k] + left);
+    for (int k = from; k < to; ++k) {
+      const float position = fmadd(k, stride, start);
+      const Split at = inside ? Split(position) : Split(position, n);
+      const float left = fmadd(first(at, 0), wa, second(at, 0) * wb);
+      const float right = fmadd(first(at, 1), wa, second(at, 1) * wb);
+      sums[k] = fmadd(right - left, at.fraction, sums[k] + left);
+    }
+  };
+  // No clamp is needed if the whole warp stays in the column. The border takes up rounding, as long
+  // as the ramp's terms are small.
+  const float from = fmadd(cells.low, ramp.step, ramp.start),
+              to = fmadd(kDepth * kWarp - 1, ramp.step, from);
+  if (minimum(from, to) > -2 && maximum(from, to) < n + 1 && magnitude(ramp.start) < 1e6f)
+    return add(0, kDepth, true);
+  constexpr int kHalf = kDepth / 2;
+#pragma unroll
+  for (int k = 0; k < kDepth; k += kHalf) {
+    const float low = cells.low + k * kWarp;
+    if (low <= cells.high && meets(ramp, low, low + (kHalf * kWarp - 1), 0, n - 1))
+      add(k, k + kHalf, false);
   }
 }
 
@@ -60,6 +77,7 @@ PYRONN_INLINE void spread(const float* column, int n, Ramp<float> ramp,
   const float reach = reciprocal(maximum(magnitude(ramp.step), 1e-6f));
   const float inverse = ramp.step < 0 ? -reach : reach,
               start = fmadd(-ramp.start, inverse, 1 - reach);
+  const Column values(column);
   const auto add_taps = [&](int skipped, auto count) {
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) {
@@ -68,7 +86,7 @@ PYRONN_INLINE void spread(const float* column, int n, Ramp<float> ramp,
       float distance = fmadd(at.whole, ramp.step, ramp.start - cells.at(k)), value = 0;
 #pragma unroll
       for (int tap = 0; tap < decltype(count)::value; ++tap, distance += ramp.step) {
-        value = fmadd(__ldg(column + at.cell + tap), hat(distance), value);
+        value = fmadd(values(at, tap), hat(distance), value);
       }
 #pragma unroll
       for (int s = 0; s < kStrip; ++s) sums[s][k] = fmadd(value, weights[s], sums[s][k]);
@@ -170,22 +188,38 @@ PYRONN_INLINE void upright_backproject(const Arguments& a) {
 PYRONN_INLINE void upright_voxel_backproject(const Arguments& a) {
   const Block block(a);
   const int i = block.at[0] * 4 + warp() % 4, j = block.at[1] * (kWarps / 4) + warp() / 4;
-  if (i >= a.n[0] || j >= a.n[1]) return;
   const Cells cells(block.at[2], a.n[2]);
   const View* views = block.views(a);
   const float* view = block.input(a.packed[0]);
   const int64_t stride = a.packed[0].middle_stride;
   float sums[kDepth] = {};
-  for (int index = 0; index < a.views; ++index, view += a.packed[0].outer_stride) {
-    const Shadow<float> point =
-        shadow(views[index], a.optics, i - middle(a.n[0]), j - middle(a.n[1]), 0.0f);
-    const Split u(point.u + middle(a.nu), a.nu);
-    const float* column = view + u.cell * stride;
-    const float right = point.weight * u.fraction;
-    sample(column, point.weight - right, column + stride, right, a.nv,
-           rows_of(views[index], a, point), cells, sums);
+  // Each lane finds where its warp's column falls in one of the next views.
+  struct alignas(16) Link {
+    float left, right;
+    Ramp<float> rows;
+  };
+  __shared__ Link links[kWarps][kWarp];
+  __shared__ int columns[kWarps][kWarp];
+  for (int first = 0; first < a.views; first += kWarp) {
+    const int count = a.views - first < kWarp ? a.views - first : kWarp;
+    __syncthreads();
+    if (lane() < count) {
+      const View& mine = views[first + lane()];
+      const Shadow<float> point =
+          shadow(mine, a.optics, i - middle(a.n[0]), j - middle(a.n[1]), 0.0f);
+      const Split u(point.u + middle(a.nu), a.nu);
+      const float right = point.weight * u.fraction;
+      links[warp()][lane()] = {point.weight - right, right, rows_of(mine, a, point)};
+      columns[warp()][lane()] = u.cell;
+    }
+    __syncthreads();
+    for (int k = 0; k < count; ++k, view += a.packed[0].outer_stride) {
+      const Link link = links[warp()][k];
+      const float* column = view + columns[warp()][k] * stride;
+      sample(column, link.left, column + stride, link.right, a.nv, link.rows, cells, sums);
+    }
   }
-  cells.write(a, block, a.n[2], j, i, sums);
+  if (i < a.n[0] && j < a.n[1]) cells.write(a, block, a.n[2], j, i, sums);
 }
 
 // A warp owns part of kStrip detector columns. Blocks: u, views, v.

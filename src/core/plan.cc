@@ -17,27 +17,35 @@ constexpr double kMaxCoefficient = 1e15;
 // Below this many slices or rows, vectors along z would be mostly empty.
 constexpr int kMinUpright = 12;
 
-// The axes that some ray may step along. One is ruled out if another is steeper, with one sign, at
-// every corner of a box that holds the (c, s, v) of all pixels.
+// The axes that some ray may step along. One is ruled out if another, or a weighted mean of both
+// others, is steeper at every corner of a box that holds the (c, s, v) of all pixels.
 int possible_axes(const BasicView<double>& view, const Sizes& sizes) {
   const double u = 0.5 * (sizes.nu - 1), v = 0.5 * (sizes.nv - 1);
   const double low_c = view.arc == 0 ? 1 : std::cos(u * view.arc);
   const double s = view.arc == 0 ? u : std::sin(u * view.arc);
-  const auto least = [&](int b, double b_factor, int a, double a_factor) {
-    double form[3];
-    for (int k = 0; k < 3; ++k) {
-      form[k] = b_factor * view.direction[k][b] + a_factor * view.direction[k][a];
-    }
+  const auto central = [&](int a) {
+    return view.direction[0][a] - view.lift * view.direction[2][a];
+  };
+  const auto least = [&](const double (&factors)[3]) {
+    double form[3] = {};
+    for (int k = 0; k < 9; ++k) form[k / 3] += factors[k % 3] * view.direction[k / 3][k % 3];
     return std::min(form[0], low_c * form[0]) + form[2] * -view.lift - s * std::abs(form[1]) -
            v * std::abs(form[2]);
   };
   int axes = 7;
   for (int a = 0; a < 3; ++a) {
-    for (int b = 0; b < 3; ++b) {
-      if (a == b) continue;
-      const double factor = std::copysign(1 + (a - b - 0.25) * kAxisBias,
-                                          view.direction[0][b] - view.lift * view.direction[2][b]);
-      if (least(b, factor, a, 1) > 0 && least(b, factor, a, -1) > 0) axes &= ~(1 << a);
+    const int b = (a + 1) % 3, c = (a + 2) % 3;
+    const auto factor = [&](int other) {
+      return std::copysign(1 + (a - other - 0.25) * kAxisBias, central(other));
+    };
+    const double mean = std::abs(central(b)) / (std::abs(central(b)) + std::abs(central(c)));
+    for (const double share : {0.0, 1.0, mean}) {
+      double up[3], down[3];
+      up[b] = down[b] = share * factor(b);
+      up[c] = down[c] = (1 - share) * factor(c);
+      up[a] = 1;
+      down[a] = -1;
+      if (least(up) > 0 && least(down) > 0) axes &= ~(1 << a);
     }
   }
   return axes;

@@ -149,3 +149,12 @@ def test_geometry_gradients_agree_across_batching_and_instruction_sets(
             for x, y in zip(volume, sinogram, strict=True)
         )
         assert scans.distance(cpu.differentiate(operator, scan, volume, sinogram), singles) < 1e-3
+
+
+def test_wide_cones_keep_the_upright_layout_on_diagonals(fastest_cpu):
+    vectors = scans.orbit(np.radians([0, 30, 45, 135]), (3, 3), 40, 60)
+    scan = scans.Scan((16, 16, 16), (17, 23), vectors[None], "cone")
+    data = scan.noise("project", 1)
+    general = fastest_cpu.apply("project", scan, data, fastest="general")
+    assert scans.distance(fastest_cpu.apply("project", scan, data), general) < 1e-5
+    assert fastest_cpu.layout == "upright"
