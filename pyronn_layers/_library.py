@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import tensorflow as tf
+from tensorflow.python.eager.context import context
 
 FOLDER = Path(__file__).parent
 PATH = FOLDER / ("pyronn_ops.dll" if sys.platform == "win32" else "pyronn_ops.so")
@@ -95,7 +96,9 @@ if not hasattr(ops, "pyronn_project"):
 
 def follow_thread_setting() -> None:
     """Hands TensorFlow's intra-op setting to the thread pool, which the C API does not show it."""
-    exports.pyronn_set_thread_limit(tf.config.threading.get_intra_op_parallelism_threads())
+    # The public getter lists the GPUs, which starts CUDA and so fixes CUDA_VISIBLE_DEVICES.
+    threads = getattr(context(), "_intra_op_parallelism_threads", None)
+    exports.pyronn_set_thread_limit(threads or 0)
 
 
 follow_thread_setting()
