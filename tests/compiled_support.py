@@ -6,7 +6,7 @@ from pyronn_layers._native import Settings
 
 from .native import scans
 from .original_support import Item, function_name, stacked
-from .support import circle, matrices_of, noise, small_geometry
+from .support import circle, matrices_of, noise, relative_error, small_geometry
 
 OPERATORS = ("project", "backproject", "fbp")
 
@@ -71,6 +71,11 @@ def original_call(kind, direction):
     function = getattr(pl, function_name(kind, direction))
     run = _with_gradients(lambda data, given: function(data, made, **given))
     return run, tf.constant(noise(2, *taken)), given
+
+
+def assert_same(actual, expected, tolerance=1e-4):
+    for got, wanted in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
+        assert relative_error(got, wanted) < tolerance
 
 
 def settings_of(scan: scans.Scan, learnable=False):

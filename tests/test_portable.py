@@ -15,6 +15,7 @@ from pyronn_layers._portable import operators
 from .compiled_support import (
     GEOMETRIES,
     OPERATORS,
+    assert_same,
     data_for,
     learnable,
     nodes_of,
@@ -24,17 +25,12 @@ from .compiled_support import (
 )
 from .native import scans
 from .original_support import KINDS
-from .support import circle, noise, relative_error, small_geometry
+from .support import circle, noise, small_geometry
 
 
 def portable(function, *arguments):
     with pl.portable():
         return function(*arguments)
-
-
-def assert_same(actual, expected, tolerance=1e-4):
-    for got, wanted in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
-        assert relative_error(got, wanted) < tolerance
 
 
 @pytest.mark.parametrize(
