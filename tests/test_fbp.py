@@ -122,10 +122,14 @@ def test_parallel_3d():
     assert error_of(geometry, Gaussian([3, -2, 2], 8)) < 0.01
 
 
-@pytest.mark.parametrize("distance", [200, 600])
-def test_a_ball_has_its_density(distance):
+@pytest.mark.parametrize(
+    ("distance", "detector", "turn"),
+    [(200, "flat", 360), (600, "flat", 360), (200, "curved", 360), (200, "curved", -360)],
+)
+def test_a_ball_has_its_density(distance, detector, turn):
     geometry = cone(
-        circle(90),
+        circle(90, turn),
+        detector=detector,
         volume_offset=0,
         source_isocenter_distance=distance,
         source_detector_distance=1.5 * distance,
@@ -279,7 +283,7 @@ def test_other_orbits_are_sent_to_the_solvers():
         pl.ConeBeam.from_vectors(helical.vectors, **sizes),
         pl.ParallelBeam.from_vectors(slanted, **sizes),
     ):
-        with pytest.raises(ValueError, match=r"helical.*sirt, cgls"):
+        with pytest.raises(ValueError, match=r"helical.*sirt, cgls or tv_reconstruct"):
             pl.fbp(np.ones(geometry.sinogram_shape), geometry)
 
 

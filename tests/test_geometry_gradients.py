@@ -6,7 +6,16 @@ import pytest
 import pyronn_layers as pl
 import tensorflow as tf
 
-from .support import Gaussian, circle, matrices_of, noise, rays_of, relative_error, small_geometry
+from .support import (
+    Gaussian,
+    cell_centres,
+    circle,
+    matrices_of,
+    noise,
+    rays_of,
+    relative_error,
+    small_geometry,
+)
 
 DIVERGENT = {"source_isocenter_distance": 250.0, "source_detector_distance": 400.0}
 PLANE = {
@@ -136,6 +145,85 @@ def test_fbp_is_stationary_when_scanner_and_data_move_together(kind, degrees, of
         assert abs(np.vdot(gradients[name], direction) + terms.sum()) < 0.01 * abs(terms).sum(), (
             name
         )
+
+
+def rays_of_vectors(vectors, geometry):
+    """The starts and unit directions of a flat detector's rays, from `[views, 4, 3]`."""
+    first, centre, u, v = vectors[:, :, None, None].swapaxes(0, 1)
+    rows, columns = cell_centres((1, *geometry.detector_shape)[-2:], 1, 0)
+    pixels = centre + u * columns[:, None] + v * rows[:, None, None]
+    rays = first if isinstance(geometry, pl.ParallelBeam) else pixels - first
+    return pixels, rays / np.linalg.norm(rays, axis=-1, keepdims=True)
+
+
+def exact_from_vectors(blob, vectors, geometry):
+    spare = 3 - vectors.shape[-1]
+    rays = rays_of_vectors(np.pad(vectors, [(0, 0), (0, spare), (0, spare)]), geometry)
+    return blob.integrals(*rays).reshape(geometry.sinogram_shape)
+
+
+def from_vectors(vectors, geometry):
+    kept = ("volume_shape", "volume_spacing", "detector_shape")
+    return geometry.from_vectors(vectors, **{name: getattr(geometry, name) for name in kept})
+
+
+@pytest.mark.parametrize("operator", ["project", "backproject"])
+@pytest.mark.parametrize("kind", ["parallel", "fan", "helical"])
+def test_vectors(kind, operator):
+    geometry = GEOMETRIES[kind]().replace(angles=[0.3, 1.2])
+    ndim = len(geometry.volume_shape)
+    blob, weights = (
+        Gaussian([7, -5, 4][:ndim], 9),
+        Gaussian([-3, 2, -2][:ndim], 12).sinogram(geometry),
+    )
+    vectors = tf.Variable(geometry.vectors + 0.02 * noise(*geometry.vectors.shape))
+    with tf.GradientTape() as tape:
+        learnable, volume = from_vectors(vectors, geometry), blob.volume(geometry)
+        product = (
+            pl.project(volume, learnable) * weights
+            if operator == "project"
+            else pl.backproject(weights, learnable) * volume
+        )
+    gradient = tape.gradient(product, vectors)
+    expected = differences(
+        lambda x: np.vdot(exact_from_vectors(blob, x, geometry), weights), vectors.numpy()
+    )
+    for row in range(ndim + 1):
+        assert relative_error(gradient[:, row], expected[:, row]) < 0.01, row
+
+
+@pytest.mark.parametrize("form", ["parallel", "fan", "vectors", "matrices"])
+def test_fbp_by_vectors_and_matrices(form):
+    """On an exact circle, where the fit of the orbit is at its most delicate."""
+    if form in GEOMETRIES:
+        orbit = GEOMETRIES[form]().replace(angles=circle(41), volume_shape=(41, 43))
+    else:
+        orbit = GEOMETRIES["helical"]().replace(
+            pitch=0, angles=circle(25), volume_shape=(15, 17, 19), detector_shape=(51, 101)
+        )
+    ndim = len(orbit.volume_shape)
+    sinogram = Gaussian([7, -5, 4][:ndim], 9).sinogram(orbit)
+    weights = Gaussian([-3, 2, -2][:ndim], 6).volume(orbit)
+    start = matrices_of(orbit) if form == "matrices" else orbit.vectors
+
+    def loss(value):
+        if form == "matrices":
+            shapes = {"volume_shape": orbit.volume_shape, "detector_shape": orbit.detector_shape}
+            geometry = pl.ConeBeam.from_matrices(value, **shapes)
+        else:
+            geometry = from_vectors(value, orbit)
+        return tf.reduce_sum(tf.cast(pl.fbp(sinogram, geometry) * weights, tf.float64))
+
+    variable = tf.Variable(start)
+    with tf.GradientTape() as tape:
+        value = loss(variable)
+    gradient = tape.gradient(value, variable).numpy()
+    for seed in range(3):
+        step = 3e-4 * noise(*start.shape, seed=seed) * np.linalg.norm(start, axis=-1, keepdims=True)
+        if form == "matrices":
+            step[..., :3] /= 100
+        expected = (loss(start + step) - loss(start - step)) / 2
+        assert abs(np.vdot(gradient, step) - expected) < 0.02 * np.linalg.norm(gradient * step)
 
 
 def test_matrices_for_each_item():

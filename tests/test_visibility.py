@@ -61,13 +61,24 @@ def test_the_blind_item_is_named():
 
 
 @pytest.mark.filterwarnings("error")
-def test_one_view_in_many_is_enough_and_learnable_scans_are_left_alone():
+def test_one_view_in_many_is_enough():
     vectors = small_geometry("parallel", angles=circle(100), detector_offset=99.0).vectors.copy()
     vectors[37, 1] = 0
     geometry = pl.ParallelBeam.from_vectors(vectors, volume_shape=(8, 8), detector_shape=8)
     warn_if_blind(geometry)
     assert not projects_zeros(geometry)
-    warn_if_blind(small_geometry("fan", detector_offset=tf.constant(99.0)))
+
+
+@pytest.mark.filterwarnings("error:no ray")
+def test_the_operators_warn_once_also_of_a_learnable_scan():
+    volume = np.ones((11, 14))
+    for offset in (99.0, tf.Variable(99.0)):
+        geometry = small_geometry("fan", detector_offset=offset)
+        with pytest.warns(UserWarning, match="no ray of this FanBeam"):
+            pl.project(volume, geometry)
+        pl.project(volume, geometry)
+    symbolic = tf.function(lambda x: pl.project(volume, geometry.replace(detector_offset=x)))
+    assert not np.any(symbolic(tf.constant(99.0)))
 
 
 @settings(max_examples=120)

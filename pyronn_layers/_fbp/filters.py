@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from .. import _checks, _portable
 from .._arrays import Array
 
 # Functions of the frequency in cycles per pixel.
-WINDOWS = {
+WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "ram-lak": np.ones_like,
     "shepp-logan": np.sinc,
     "cosine": lambda f: np.cos(np.pi * f),

@@ -254,8 +254,10 @@ class Geometry:
                 xp, self._read("matrices"), self._volume_centre(), self.detector_shape
             )
         if self._is_moved:
-            moves = (self._read(name) for name in parameters.MOTION)
-            vectors = motion.seen_by_object(xp, vectors, *moves, self._volume_centre(), self._CONE)
+            turn, shift = map(self._read, parameters.MOTION)
+            vectors = motion.seen_by_object(
+                xp, vectors, turn, shift, self._volume_centre(), self._CONE
+            )
         # Items may differ in their volumes alone.
         return vectors + xp.zeros_like(self._volume_centre() + self._voxel_size())[..., None, :]
 

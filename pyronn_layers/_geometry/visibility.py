@@ -14,17 +14,19 @@ from .shadows import pixels_between, shadow
 _FIRST_LOOK = 16  # views; nearly every scan meets its volume in one of them
 
 
-def warn_once_if_blind(geometry: Geometry) -> None:
-    geometry._derived("warned", lambda: warn_if_blind(geometry))
-
-
 def warn_if_blind(geometry: Geometry) -> None:
-    """Warns, with the likely cause, if no ray of a fixed geometry's item meets the volume.
+    """Warns, with the likely cause, if no ray of a geometry's item meets the volume.
 
     It goes by the rectangle around the volume's shadow, so it may miss a near miss, but it never
-    warns of a scan that sees something.
+    warns of a scan that sees something. Each geometry is looked at once; a learnable one as it is
+    then.
     """
-    if geometry.learnable:
+    if "warned" in geometry._cache:
+        return
+    geometry._cache["warned"] = None
+    try:
+        geometry = geometry._as_it_is_now()
+    except ValueError:  # it has no values yet, or ones that the op will refuse
         return
     vectors = geometry._op_vectors()
     if _sees(geometry, vectors[:, :: max(vectors.shape[1] // _FIRST_LOOK, 1)]).all():
@@ -48,7 +50,7 @@ def _sees(geometry: Geometry, vectors: np.ndarray) -> np.ndarray:
     """For each item, whether a pixel's centre is in the shadow in some view."""
     sizes = np.array(geometry._settings.detector_shape)
     start, stop = pixels_between(*_shadow(geometry, vectors), sizes)
-    return (start < stop).all(-1).any(-1)
+    return np.asarray((start < stop).all(-1).any(-1))
 
 
 def _cause(geometry: Geometry, vectors: np.ndarray) -> str:

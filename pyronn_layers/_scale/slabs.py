@@ -20,7 +20,7 @@ from .._batching import check_geometry
 from .._fbp import filters, prepare, weigh_and_filter
 from .._geometry import Geometry, views
 from .._geometry.shadows import pixels_between, shadow
-from .._geometry.visibility import warn_once_if_blind
+from .._geometry.visibility import warn_if_blind
 from . import stores
 
 # Each block of views costs a pass over its slab, so thinner slabs are better than fewer than this.
@@ -35,7 +35,7 @@ def fbp_in_slabs(
     geometry: Geometry,
     out: Any,
     *,
-    memory: int,
+    memory: float,
     filter: Any = "ram-lak",
     weighting: str = "auto",
     progress: bool = False,
@@ -109,7 +109,7 @@ class _Job:
     """One reconstruction. Making it checks all that could fail once `out` has been written to."""
 
     def __init__(self, sinogram: Any, geometry: Geometry, filter: Any, weighting: str) -> None:
-        warn_once_if_blind(geometry)
+        warn_if_blind(geometry)
         self._scan, self._weights = prepare(geometry, weighting)
         self._sinogram, self._filter, self._on_its_side = (
             sinogram,

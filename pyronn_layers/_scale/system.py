@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .._arrays import TENSORFLOW
 from .._geometry import Geometry
-from .._geometry.visibility import warn_once_if_blind
+from .._geometry.visibility import warn_if_blind
 from .._operators import backproject, project
 from .replicas import Alone
 
@@ -18,7 +18,7 @@ class System:
     """A scan for the length of one call: it reads a learnable geometry's variables once."""
 
     def __init__(self, geometry: Geometry, replicas: Alone) -> None:
-        warn_once_if_blind(geometry)
+        warn_if_blind(geometry)
         self.geometry, self.replicas = geometry, replicas
         live = {
             name: replicas.copies(TENSORFLOW.array(value))
