@@ -31,7 +31,7 @@ bool has_avx2_and_fma() {
 class Schedule {
  public:
   // `item_floats` is how much of each item a job repacks.
-  Schedule(const Plan& plan, int lanes, int64_t item_floats)
+  Schedule(Operator op, const Plan& plan, int lanes, int64_t item_floats)
       : plan_(plan), items_(plan.batch * plan.slices / plan.geometries), item_floats_(item_floats) {
     const double updates = 1.0 * plan.batch * plan.slices * plan.sizes.views *
                            std::max(plan.volume_cells(), plan.view_cells());
@@ -39,11 +39,12 @@ class Schedule {
       threads_ = static_cast<int>(std::min<double>(thread_count(), updates / kUpdatesPerThread));
     }
     // A geometry's items go into jobs of full width, then one of the rest. Items that would leave
-    // most of a vector empty go one by one.
+    // most of a vector empty go one by one, the sooner where the kernel for one is strong.
     if (plan.layout != Layout::kPlanar) return;
     width_ = 2 * lanes;
     const int64_t odd = items_ % lanes;
-    if (3 * odd <= lanes || (lanes - odd) * item_floats > kSpareFloats) singles_ = odd;
+    const bool few = (op == Operator::kBackproject ? 2 : 3) * (items_ % width_) <= lanes;
+    if (few || (lanes - odd) * item_floats > kSpareFloats) singles_ = odd;
   }
 
   int64_t jobs_per_geometry() const { return shared_jobs() + singles_; }
@@ -113,7 +114,7 @@ void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output
                 const Kernels& kernels) {
   if (plan.batch == 0) return;
   const bool reads_volume = makes_sinogram(op);
-  const Schedule schedule(plan, kernels.lanes,
+  const Schedule schedule(op, plan, kernels.lanes,
                           reads_volume ? plan.volume_cells() : plan.sinogram_cells());
   const int64_t parts = schedule.jobs_per_geometry();
   schedule.run(plan.geometries * parts, [&](int64_t task, int threads) {
@@ -126,7 +127,7 @@ void geometry_gradient_on_cpu(Operator op, const Scan& scan, const float* volume
   const Plan plan = make_gradient_plan(scan);
   std::vector<ViewGradient> views(plan.views.size());
   if (plan.batch > 0) {
-    const Schedule schedule(plan, kernels.lanes, plan.volume_cells() + plan.sinogram_cells());
+    const Schedule schedule(op, plan, kernels.lanes, plan.volume_cells() + plan.sinogram_cells());
     schedule.run(plan.geometries, [&](int64_t geometry, int threads) {
       for (int64_t part = 0; part < schedule.jobs_per_geometry(); ++part) {
         kernels.differentiate(op, schedule.job(geometry, part, threads, true, volume, nullptr),

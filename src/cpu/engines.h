@@ -176,12 +176,16 @@ struct BatchEngine {
   static constexpr bool kPlanes = false;
   static constexpr int kWidth = kVectors * kLanes, kSumCell = kWidth;
 
+  // For each row and point, the weights of kTaps neighbouring cells.
+  template <int kTaps>
   struct Taps {
     alignas(64) uint32_t offset[kRun][kLanes];  // in floats, from the run's first row
-    alignas(64) float left[kRun][kLanes], right[kRun][kLanes];
+    alignas(64) float weight[kRun][kTaps][kLanes];
+  };
 
+  struct LinearTaps : Taps<2> {
     template <class Packet>
-    PYRONN_INLINE Taps(const Table& table, Range rows, const Packet& packet) {
+    PYRONN_INLINE LinearTaps(const Table& table, Range rows, const Packet& packet) {
       const uint32_t stride = static_cast<uint32_t>(table.row_stride);
       Indices row = Indices{} - static_cast<uint32_t>(table.p.begin * kWidth);
       const Ruler ruler(table.p);
@@ -189,32 +193,30 @@ struct BatchEngine {
       for (int k = 0; k < count_of(rows); ++k, row += stride) {
         const Spot spot = walk.next();
         Vec fraction;
-        store(offset[k], ruler.split(spot.p, fraction) * kWidth + row);
-        store(left[k], fmadd(-spot.weight, fraction, spot.weight));
-        store(right[k], spot.weight * fraction);
+        store(this->offset[k], ruler.split(spot.p, fraction) * kWidth + row);
+        store(this->weight[k][0], fmadd(-spot.weight, fraction, spot.weight));
+        store(this->weight[k][1], spot.weight * fraction);
       }
     }
   };
 
-  template <class Packet>
-  static PYRONN_INLINE void gather(const Table& table, Range rows, const Packet& packet,
-                                   float* sums) {
+  template <int kTaps>
+  static PYRONN_INLINE void add_taps(const float* base, const Taps<kTaps>& taps, int count,
+                                     float* sums) {
     constexpr int kPoints = std::min(kLanes, 8 / kVectors);  // enough sums to hide FMA latency
-    const Taps taps(table, rows, packet);
-    const float* base = table.row(rows.begin);
     for (int first = 0; first < kLanes; first += kPoints, sums += kPoints * kWidth) {
       Vec sum[kPoints * kVectors];
       for (int j = 0; j < kPoints * kVectors; ++j) sum[j] = load(sums + j * kLanes);
-      for (int k = 0; k < count_of(rows); ++k) {
+      for (int k = 0; k < count; ++k) {
 #pragma GCC unroll 8
         for (int point = 0; point < kPoints; ++point) {
-          const float* cell = base + taps.offset[k][first + point];
-          const Vec left = splat<Vec>(taps.left[k][first + point]);
-          const Vec right = splat<Vec>(taps.right[k][first + point]);
-          for (int j = 0; j < kVectors; ++j) {
-            Vec& total = sum[point * kVectors + j];
-            total = fmadd(load(cell + j * kLanes), left, total);
-            total = fmadd(load(cell + kWidth + j * kLanes), right, total);
+          const float* cell = settled(base + taps.offset[k][first + point]);
+          for (int tap = 0; tap < kTaps; ++tap) {
+            const Vec weight = splat<Vec>(taps.weight[k][tap][first + point]);
+            for (int j = 0; j < kVectors; ++j) {
+              Vec& total = sum[point * kVectors + j];
+              total = fmadd(load(cell + tap * kWidth + j * kLanes), weight, total);
+            }
           }
         }
       }
@@ -223,16 +225,23 @@ struct BatchEngine {
   }
 
   template <class Packet>
+  static PYRONN_INLINE void gather(const Table& table, Range rows, const Packet& packet,
+                                   float* sums) {
+    add_taps(table.row(rows.begin), LinearTaps(table, rows, packet), count_of(rows), sums);
+  }
+
+  template <class Packet>
   static PYRONN_INLINE void scatter(const Table& table, Range rows, const Packet& packet,
                                     const float* values) {
-    const Taps taps(table, rows, packet);
+    const LinearTaps taps(table, rows, packet);
     float* base = table.row(rows.begin);
     for (int point = 0; point < kLanes; ++point) {
       Vec value[kVectors];
       for (int j = 0; j < kVectors; ++j) value[j] = load(values + point * kWidth + j * kLanes);
       for (int k = 0; k < count_of(rows); ++k) {
-        float* cell = base + taps.offset[k][point];
-        const Vec left = splat<Vec>(taps.left[k][point]), right = splat<Vec>(taps.right[k][point]);
+        float* cell = settled(base + taps.offset[k][point]);
+        const Vec left = splat<Vec>(taps.weight[k][0][point]),
+                  right = splat<Vec>(taps.weight[k][1][point]);
         Vec sum[2 * kVectors];
         for (int j = 0; j < 2 * kVectors; ++j) {
           sum[j] = fmadd(value[j % kVectors], j < kVectors ? left : right, load(cell + j * kLanes));

@@ -3,6 +3,7 @@
 
 #include "src/cpu/vector.h"
 
+#include "src/cpu/batch_transpose.h"
 #include "src/cpu/geometry_gradient.h"
 #include "src/cpu/patches.h"
 #include "src/cpu/ray_driven.h"
@@ -29,6 +30,9 @@ inline void run(Operator op, const Job& job) {
       case Operator::kProject:
         return project<Engine>(job);
       case Operator::kBackproject:
+        if constexpr (Engine::kWidth > 1) {
+          if (suits_batch_transpose(job)) return batch_transpose<Engine>(job);
+        }
         return backproject<Engine>(job);
       case Operator::kVoxelBackproject:
         return voxel_backproject<Engine>(job);

@@ -1,50 +1,17 @@
-// The transpose of Joseph's projector for one image and a flat detector, as a gather.
-//
-// Ray u passes a voxel at a distance of |u - u(voxel)| * depth(voxel) / width(u) cells, where width
-// is the ray direction's component along its axis, in a suitable unit, and so linear in u. Hence
-//
-//   volume[voxel] = sum over u of (sinogram * length / width)[u] * max(0, width(u) - |u - u(voxel)|
-//   * depth)
+// The gather of coverage.h for one image.
 //
 // A vector holds a patch of 4 x 2 voxels. Those see so few detector cells that each tap is one
 // unaligned load and a permute. This is about twice as fast as the scatter of engines.h.
 #pragma once
 
 #include "src/cpu/columns.h"
+#include "src/cpu/coverage.h"
 #include "src/cpu/ray_driven.h"
 
 namespace pyronn::PYRONN_TARGET {
 
-// How far from a voxel's shadow its rays may lie, for one window to a patch and for two.
-constexpr float kOneWindowReach = 1.7f, kTwoWindowReach = 3.4f;
-
-// Positions round differently here than in the projector, by more the larger the image.
-constexpr int kLargestForPatches = 3200;
-
-// What one view does to a box of voxels.
-struct Coverage {
-  Span<float> u;
-  float unit;     // width = direction * unit
-  float nearest;  // a lower bound on the depth
-  float reach;    // huge if the source is near
-
-  PYRONN_INLINE Coverage(const View& view, Span<float> xs, Span<float> ys) {
-    const Vec corner = lane_numbers();
-    const Vec x = fraction_of(corner * 0.5f) > 0.0f ? splat<Vec>(xs.low) : splat<Vec>(xs.high);
-    const Vec y = corner < 2.0f ? splat<Vec>(ys.low) : splat<Vec>(ys.high);
-    const Vec depth = evaluate(view.depth, x, y, Vec{}),
-              shadows = evaluate(view.across, x, y, Vec{}) / depth;
-    const Pixel<Vec> pixel{splat<Vec>(1), shadows, {}};
-    unit = view.depth[3] / magnitude(view.moment[1][2]);
-    const float widest = highest(maximum(magnitude(pixel.combine(view.direction, 0)),
-                                         magnitude(pixel.combine(view.direction, 1))));
-    const float growth =
-        maximum(magnitude(view.direction[1][0]), magnitude(view.direction[1][1])) * unit;
-    nearest = lowest(depth) - growth;
-    u = {lowest(shadows), highest(shadows)};
-    reach = nearest > 0.05f * view.depth[3] && unit > 0 ? widest * unit / nearest : 1e9f;
-  }
-};
+// One window serves a patch whose rays lie this near to their voxels' shadows, and two any other.
+constexpr float kOneWindowReach = 1.7f;
 
 // A tile's patches, with their sums. Lanes 0 to 3 are a patch's left 2 x 2 voxels.
 class Patches {
@@ -131,22 +98,9 @@ class Patches {
 };
 
 inline bool suits_patches(const Job& job) {
-  if (!kHasPermute || job.layout != Layout::kPlanar || job.items != 1 ||
-      job.optics == Optics::kCurved)
-    return false;
-  if (std::max({job.n[0], job.n[1], job.nu}) > kLargestForPatches) return false;
-  const Span<float> xs = span_of({0, job.n[0]}, job.n[0], 3),
-                    ys = span_of({0, job.n[1]}, job.n[1], 1);
-  for (int index = 0; index < job.views; ++index) {
-    const View& view = job.view[index];
-    const Coverage all(view, xs, ys);
-    if (!(all.reach < kTwoWindowReach)) return false;
-    // The rays must turn by under 40 degrees across a tile, so that a width keeps its sign there.
-    const float longest = minimum(Patches::kSide, std::max(job.n[0], job.n[1])) + 2;
-    if (longest * (magnitude(view.depth[0]) + magnitude(view.depth[1])) > 0.4f * all.nearest)
-      return false;
-  }
-  return true;
+  // The rays must turn by under 40 degrees across a tile, so that a width keeps its sign there.
+  const float longest = minimum(Patches::kSide, std::max(job.n[0], job.n[1])) + 2;
+  return kHasPermute && job.items == 1 && can_gather(job, 0.4f / longest);
 }
 
 inline void backproject_patches(const Job& job) {
@@ -165,13 +119,11 @@ inline void backproject_patches(const Job& job) {
         float* row = rows + index * stride;
         fill_zero(row, stride);
         if (view.axes >> axis & 1) std::copy_n(job.input[0] + index * job.view_stride, job.nu, row);
-        const float unit = view.depth[3] / magnitude(view.moment[1][2]);
         for (int k = 0; (view.axes >> axis & 1) && k < job.nu; k += kLanes) {
           const Vec u = lane_numbers() + (k - middle(job.nu));
           const Ray<Vec> ray = trace(view, axis, pixel_at(view, u, Vec{}));
           const auto live = ray.length > 0.0f;
-          store(row + k,
-                live ? load(row + k) * (ray.length / (magnitude(ray.along) * unit)) : Vec{});
+          store(row + k, live ? load(row + k) * length_over_width(view, ray) : Vec{});
           columns = {live ? minimum(u, columns.low) : columns.low, live ? u : columns.high};
         }
         used[index] = {lowest(columns.low), highest(columns.high)};

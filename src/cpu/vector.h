@@ -37,6 +37,13 @@ PYRONN_INLINE void store(Cell* to, T value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
+// Makes the compiler work an address out once, and reach its neighbours by constant offsets.
+template <class T>
+PYRONN_INLINE T* settled(T* address) {
+  asm("" : "+r"(address));
+  return address;
+}
+
 // The sum of each vector's lanes. The vectors are overwritten.
 PYRONN_INLINE Vec sum_each(Vec (&vectors)[kLanes]) {
   transpose(vectors);
