@@ -65,6 +65,10 @@ def _problems() -> Iterator[tuple[str, str]]:
     gpus = tf.config.list_physical_devices("GPU")
     show("GPUs found", ", ".join(_describe_gpu(tf, gpu) for gpu in gpus) or "none, by TensorFlow")
     show("XLA plug-in", _plugin.status())
+    if not _plugin.is_loaded():
+        show("", "Our layers keep Keras off XLA. Your own layers and functions fail under it with:")
+        show("", f'"{_plugin.XLA_ERROR}"')
+        show("", f"Then {', or '.join(_plugin.remedies())}.")
     by_choice = os.environ.get(CPU_ONLY, "") not in ("", "0")
     if gpus and tf.test.is_built_with_cuda() and not (_gpu.is_registered() or by_choice):
         yield (

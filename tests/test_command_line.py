@@ -46,6 +46,22 @@ def test_doctor_reports_a_sound_installation(command):
     assert output.count("CPU:0") == 3
 
 
+@pytest.mark.parametrize("obstacle", ["", "it exists for Linux only"])
+def test_doctor_names_the_xla_error_and_its_remedies(command, monkeypatch, obstacle):
+    monkeypatch.setattr(checks, "KINDS", [])
+    monkeypatch.setattr(_plugin, "_obstacle", lambda: obstacle)
+    monkeypatch.setattr(_plugin, "_loaded", None)
+    status, output = command("doctor")
+    assert status == 0
+    for fact in ("not loaded", _plugin.XLA_ERROR, "jit_compile=False", "pyronn_layers.portable()"):
+        assert fact in output
+    assert ("pyronn-layers build-plugin" in output) == (not obstacle)
+
+    monkeypatch.setattr(_plugin, "_loaded", Path("plugin.so"))
+    monkeypatch.setattr(_gpu, "is_registered", lambda: True)
+    assert "jit_compile" not in command("doctor")[1]
+
+
 @pytest.mark.parametrize(
     ("function", "factor", "named"),
     [

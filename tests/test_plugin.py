@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 import pyronn_layers as pl
 import tensorflow as tf
-from pyronn_layers import _library, _plugin
+from pyronn_layers import _gpu, _library, _plugin
 from pyronn_layers._plugin import compiler
 
 from .compiled_support import (
@@ -173,13 +174,24 @@ def test_a_size_that_depends_on_values_is_refused():
         function(tf.ones((2, 11, 14)), tf.constant([True, False]))
 
 
+def test_xla_gets_the_gpu_only_with_the_cuda_kernels():
+    devices = {each.device_type for each in get_registered_kernels_for_op("PyronnProject").kernel}
+    assert ("XLA_GPU_JIT" in devices) == _gpu.is_registered()
+
+
 def test_the_wheels_file_loads_after_ops_have_run(plugin, tmp_path):
     package = shutil.copytree(Path(pl.__file__).parent, tmp_path / "pyronn_layers")
     if compiler.source_root() == ROOT:
         for name in ("plugin", "tensorflow"):
             shutil.copytree(ROOT / "src" / name, package / "_plugin/sources/src" / name)
     carried = shutil.copy(plugin, package / "_plugin")
-    output = run_python(USER_PROGRAM, cwd=tmp_path, PYRONN_CACHE=str(tmp_path / "empty"))
+    (package / "_gpu.py").write_text("def is_registered(): return True")
+    program = f"""{USER_PROGRAM}
+from tensorflow.python.framework.kernels import get_registered_kernels_for_op
+print(get_registered_kernels_for_op("PyronnGeometryGradient"))
+"""
+    output = run_python(program, cwd=tmp_path, PYRONN_CACHE=str(tmp_path / "empty"))
+    assert "XLA_GPU_JIT" in output
     assert f"loaded from {carried}" in output
 
 

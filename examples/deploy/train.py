@@ -69,11 +69,12 @@ def main(argv: Sequence[str] | None = None) -> tuple[float, float]:
     print(f"mean squared error on unseen phantoms: {before:.2e} before training, {after:.2e} after")
 
     options.folder.mkdir(parents=True, exist_ok=True)
+    model.save(options.folder / "network.keras")
     export(model, options.folder)
     sinogram = unseen[0][:1]
     sinogram.tofile(options.folder / "sinogram.f32")
     model(sinogram).numpy().tofile(options.folder / "image.f32")
-    print(f"wrote three SavedModels, sinogram.f32 and image.f32 to {options.folder}")
+    print(f"wrote network.keras, three SavedModels, sinogram.f32 and image.f32 to {options.folder}")
     return before, after
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from .. import _library
+from .. import _gpu, _library
 from . import compiler
 
 # What TensorFlow says without it. On a GPU the devices are XLA_GPU_JIT.
@@ -24,18 +24,23 @@ _problem = ""
 
 
 def is_loaded() -> bool:
-    """Whether the native ops run under XLA."""
-    return _loaded is not None
+    """Whether the native ops run under XLA. With a GPU in use, that takes the CUDA kernels too."""
+    return _loaded is not None and (
+        _gpu.is_registered() or not tf.config.get_visible_devices("GPU")
+    )
 
 
 def status() -> str:
-    """One line: where the plug-in came from, or why there is none and what to do."""
-    if _loaded:
-        return f"loaded from {_loaded}"
-    remedies = "use jit_compile=False or pyronn_layers.portable()"
-    if not _obstacle():
-        remedies = f"run `pyronn-layers build-plugin`, or {remedies}"
-    return f"not loaded: {' '.join(_problem.split())}; for XLA {remedies}"
+    """One line: where the plug-in came from, or why there is none."""
+    if not _loaded:
+        return f"not loaded: {' '.join(_problem.split())}"
+    return f"loaded from {_loaded}" + ("" if is_loaded() else ", for the CPU only")
+
+
+def remedies() -> list[str]:
+    """The ways round XLA_ERROR that are open on this machine."""
+    building = [] if _loaded or _obstacle() else ["run `pyronn-layers build-plugin`"]
+    return [*building, "pass jit_compile=False", "trace inside `with pyronn_layers.portable():`"]
 
 
 def build() -> Path:
@@ -68,6 +73,9 @@ def build() -> Path:
 def _obstacle() -> str:
     if sys.platform != "linux":
         return "it exists for Linux only"
+    if [int(number) for number in tf.__version__.split(".")[:2]] < [2, 20]:
+        # Older wheels lack the header xla/ffi/api/ffi.h.
+        return f"it needs TensorFlow 2.20 or later, and this is {tf.__version__}"
     if tf.sysconfig.get_build_info().get("is_rocm_build"):
         return "it does not serve ROCm builds of TensorFlow"
     if os.environ.get("PYRONN_PLUGIN") == "0":
@@ -79,7 +87,8 @@ def _cache_folder() -> Path:
     if chosen := os.environ.get("PYRONN_CACHE"):
         return Path(chosen).expanduser().resolve()
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (base if base.is_absolute() else Path("~/.cache").expanduser()) / "pyronn_layers"
+    base = base if base.is_absolute() else Path("~/.cache").expanduser()
+    return base / "pyronn-layers" / "plugin"
 
 
 def _open(path: Path) -> ctypes.CDLL:
@@ -94,9 +103,10 @@ def _install(plugin: ctypes.CDLL, path: Path) -> None:
     if _loaded:
         return  # XLA takes each handler once
     _library.exports.pyronn_plugin_interface.restype = ctypes.c_void_p
-    plugin.pyronn_plugin_install.argtypes = [ctypes.c_void_p]
+    plugin.pyronn_plugin_install.argtypes = [ctypes.c_void_p, ctypes.c_bool]
     plugin.pyronn_plugin_install.restype = ctypes.c_char_p
-    if complaint := plugin.pyronn_plugin_install(_library.exports.pyronn_plugin_interface()):
+    interface = _library.exports.pyronn_plugin_interface()
+    if complaint := plugin.pyronn_plugin_install(interface, _gpu.is_registered()):
         raise OSError(complaint.decode(errors="replace"))
     _loaded = path
 

@@ -72,7 +72,10 @@ def is_sealed(path: Path) -> bool:
 
 def _find_compiler() -> list[str]:
     chosen = os.environ.get("CXX", "").strip()
-    candidates = [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]
+    try:
+        candidates = [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]
+    except ValueError as error:
+        raise RuntimeError(f"CXX must be a command, got {chosen!r}: {error}") from None
     for command in candidates:
         if shutil.which(command[0]):
             return command
@@ -97,8 +100,8 @@ def compile_into(folder: Path) -> Path:
     headers = Path(tf.sysconfig.get_include())
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=target.parent) as scratch:
-        # Empty stand-ins record the libraries' names. TensorFlow has loaded the real ones by the time
-        # the plug-in is opened, and reading them here would take the linker 20 seconds.
+        # Empty stand-ins record the libraries' names. TensorFlow has loaded the real ones by the
+        # time the plug-in is opened, and reading them here would take the linker 20 seconds.
         for name in _LIBRARIES:
             stand_in = ["-shared", "-xc++", os.devnull, f"-Wl,-soname,{name}", "-o", name]
             _run([*compiler, *stand_in], scratch)

@@ -147,7 +147,7 @@ class _Sweep:
         )
 
     def by_table(self, volume: tf.Tensor, sinogram: tf.Tensor) -> tf.Tensor:
-        """The derivative of <sinogram, A volume>, through the operator of the pair that interpolates."""
+        """The derivative of <sinogram, A volume>, through the pair's operator that interpolates."""
         volume, sinogram = self._pack_volume(volume), self._pack_sinogram(sinogram)
 
         def step(k: Any) -> tf.Tensor:

@@ -88,15 +88,13 @@ class CustomCallKernel : public tensorflow::XlaOpKernel {
 
 // REGISTER_XLA_OP does nothing once any op has run. Kernels for the compiler's own devices can be
 // added at any time.
-void register_lowering() {
+void register_lowering(const char* device) {
   for (const char* op_type : kOpTypes) {
-    for (const char* device : {"XLA_CPU_JIT", "XLA_GPU_JIT"}) {
-      tensorflow::kernel_factory::OpKernelRegistrar(
-          tensorflow::KernelDefBuilder(op_type).Device(device).Build(), "CustomCallKernel",
-          [](tensorflow::OpKernelConstruction* op) -> tensorflow::OpKernel* {
-            return new CustomCallKernel(op);
-          });
-    }
+    tensorflow::kernel_factory::OpKernelRegistrar(
+        tensorflow::KernelDefBuilder(op_type).Device(device).Build(), "CustomCallKernel",
+        [](tensorflow::OpKernelConstruction* op) -> tensorflow::OpKernel* {
+          return new CustomCallKernel(op);
+        });
   }
 }
 

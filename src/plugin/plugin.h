@@ -23,7 +23,7 @@ auto span_of(const Container& values) {
 
 // Returns XLA's complaint, or nothing.
 std::string register_handlers();
-void register_lowering();
+void register_lowering(const char* device);
 void* find_stream(TF_OpKernelContext* context);
 
 }  // namespace pyronn::plugin
