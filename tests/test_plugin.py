@@ -147,7 +147,7 @@ def test_an_error_in_the_handler_is_raised_and_the_next_call_works():
     geometry, volume = small_geometry("fan"), tf.constant(noise(11, 14))
     function = compiled(lambda angles: pl.project(volume, geometry.replace(angles=angles)))
     angles = circle(7, start=5.0)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="must be finite, got .* in view 4"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"must be finite, got .* in view 4"):
         function(tf.constant(np.where(np.arange(7) == 4, np.nan, angles))).numpy()
     assert_same(function(tf.constant(angles)), pl.project(volume, geometry))
 

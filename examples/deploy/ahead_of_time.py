@@ -21,11 +21,11 @@ def run(folder: Path, repeats: int = 1) -> common.Result:
     generated, program = folder / "generated", folder / "ahead_of_time"
     command = [
         *(sys.executable, "-m", "tensorflow.python.tools.saved_model_cli", "aot_compile_cpu"),
-        *(f"--dir={folder / 'portable_one'}", "--tag_set=serve"),
+        *("--dir=portable_one", "--tag_set=serve"),
         *("--signature_def_key=serving_default", "--cpp_class=Network"),
-        f"--output_prefix={generated / 'network'}",
+        "--output_prefix=generated/network",  # relative, as it fails on a path with a space
     ]
-    subprocess.run(command, check=True)
+    subprocess.run(command, cwd=folder, check=True)
     sources = [common.HERE / "ahead_of_time.cc", *RUNTIME.glob("*.cc"), *generated.glob("*.o")]
     common.build_program(program, f"-I{generated}", *sources)
     return common.run_program(folder, repeats, program)
