@@ -92,7 +92,8 @@ def projection_scale(geometry: Geometry) -> Array | None:
     if geometry._CONE:
         u = geometry._read("detector_spacing") * centred(geometry.detector_shape[0])
         distance = geometry._read("source_detector_distance")[..., None]
-        angle = angle + xp.arctan2(u + geometry._read("detector_offset"), distance)
+        # TensorFlow 2.10's gradient of atan2 does not broadcast.
+        angle = angle + xp.arctan2(*xp.broadcast(u + geometry._read("detector_offset"), distance))
     x, y = xp.cos(angle) * spacing[..., 1:], xp.sin(angle) * spacing[..., :1]
     return xp.sqrt(x * x + y * y)[:, :, None]
 
