@@ -5,11 +5,13 @@
 #include "cuda/planar.h"
 #include "cuda/upright.h"
 
-#define PYRONN_ENTRY(name, body)                                         \
-  extern "C" __global__ void __launch_bounds__(pyronn::gpu::kThreads, 2) \
-      pyronn_##name(const pyronn::gpu::Arguments arguments) {            \
-    pyronn::gpu::body(arguments);                                        \
+// A multiprocessor must hold `blocks` at once, which caps a thread's registers.
+#define PYRONN_BOUNDED(name, body, blocks)                                    \
+  extern "C" __global__ void __launch_bounds__(pyronn::gpu::kThreads, blocks) \
+      pyronn_##name(const pyronn::gpu::Arguments arguments) {                 \
+    pyronn::gpu::body(arguments);                                             \
   }
+#define PYRONN_ENTRY(name, body) PYRONN_BOUNDED(name, body, 2)
 
 #define PYRONN_OPERATORS(name, layout, parameters)                              \
   PYRONN_ENTRY(name##_project, layout##_project parameters)                     \
@@ -28,7 +30,10 @@ PYRONN_ENTRY(column_table, column_table)
 PYRONN_OPERATORS(planar1, planar, <1>)
 PYRONN_OPERATORS(planar4, planar, <4>)
 PYRONN_OPERATORS(planar8, planar, <8>)
-PYRONN_OPERATORS(upright, upright, )
+PYRONN_BOUNDED(upright_project, upright_project, 3)
+PYRONN_BOUNDED(upright_voxel_backproject, upright_voxel_backproject, 3)
+PYRONN_ENTRY(upright_backproject, upright_backproject)
+PYRONN_ENTRY(upright_voxel_project, upright_voxel_project)
 PYRONN_OPERATORS(general, general, )
 PYRONN_GRADIENTS(planar1, 1)
 PYRONN_GRADIENTS(planar4, 4)
