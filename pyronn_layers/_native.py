@@ -51,7 +51,7 @@ class Settings(NamedTuple):
     @classmethod
     def of(cls, op: tf.Operation) -> Settings:
         values = (op.get_attr(name) for name in cls._fields)
-        return cls(*(value.decode() if isinstance(value, bytes) else value for value in values))
+        return cls._make(value.decode() if isinstance(value, bytes) else value for value in values)
 
 
 def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings) -> tf.Tensor:
