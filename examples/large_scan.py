@@ -2,7 +2,7 @@
 
 It measures the process's peak memory (on Linux), and then compares with `fbp` in memory.
 
-    python examples/large_scan.py --budget 96 --format hdf5
+    python examples/large_scan.py --budget 72 --format hdf5
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ def resident_mib(field: str) -> float:
 
 def main(argv: Sequence[str] | None = None) -> dict[str, float]:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--budget", type=int, default=96, help="in MiB")
+    parser.add_argument("--budget", type=int, default=72, help="in MiB")
     parser.add_argument("--times", type=float, default=4, help="the scan's size, in budgets")
     parser.add_argument("--format", choices=["memmap", "hdf5", "zarr"], default="hdf5")
     parser.add_argument("--folder", type=Path, help="for the temporary files")

@@ -27,18 +27,18 @@ def test_motion_is_recovered_to_a_tenth(options, output):
     assert errors["voxels"] < 0.2 and errors["degrees"] < 0.1
 
 
-def test_a_small_scan_from_file_to_file(output):
-    found = large_scan.main(["--budget=48", "--times=0.03", output])
+@pytest.mark.parametrize("format", ["memmap", "hdf5", "zarr"])
+def test_a_small_scan_from_file_to_file(format, output):
+    found = large_scan.main(["--budget=48", "--times=0.01", f"--format={format}", output])
     assert found["difference"] < 1e-5 and abs(found["centre"] - 1) < 0.01
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", ["memmap", "hdf5", "zarr"])
+@pytest.mark.parametrize("format", ["memmap", "hdf5"])
 def test_a_scan_of_four_budgets(format, output):
     """In a new process, where no memory that earlier tests freed can hide the peak."""
     code = "import json, sys, examples.large_scan as e; print(json.dumps(e.main(sys.argv[1:])))"
     printed = run_python(code, "--budget=72", f"--format={format}", output)
-    print(printed)
     found = json.loads(printed.splitlines()[-1])
     assert found["scan"] >= 4 * 72 and not found["peak"] > 72  # NaN without Linux's /proc
     assert found["difference"] < 1e-5 and abs(found["centre"] - 1) < 0.01

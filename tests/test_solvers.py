@@ -177,8 +177,9 @@ def tooth_by_astra(scans, name, iterations):
 )
 def test_astra_gets_the_same_tooth(scans, name, iterations):
     sinogram, geometry, expected = tooth_by_astra(scans, name.upper(), iterations)
-    print(name, iterations, relative_error(SOLVERS[name](sinogram, geometry, iterations), expected))
-    assert relative_error(SOLVERS[name](sinogram, geometry, iterations), expected) < 1e-3
+    difference = relative_error(SOLVERS[name](sinogram, geometry, iterations), expected)
+    print(f"{name}, {iterations} iterations: {difference:.1e} from ASTRA's")
+    assert difference < 1e-3
 
 
 @pytest.mark.slow
@@ -187,7 +188,9 @@ def test_cgls_fits_the_tooth_as_well_as_astras(scans):
     sinogram, geometry, theirs = tooth_by_astra(scans, "CGLS", 20)
     ours = pl.cgls(sinogram, geometry, 20)
     misfits = [relative_error(pl.project(x, geometry), sinogram) for x in (ours, theirs)]
-    print(misfits, relative_error(ours, theirs))
+    print(
+        f"cgls: {relative_error(ours, theirs):.1e} from ASTRA's, residuals {np.round(misfits, 4)}"
+    )
     assert misfits[0] <= misfits[1] < 0.02
 
 

@@ -138,7 +138,6 @@ def checked(output):
     found = json.loads(output.splitlines()[-1])
     assert set(found["errors"]) >= set(RESULTS)
     assert {name: e for name, e in found["errors"].items() if not e < 1e-4} == {}
-    print(found)
     return found
 
 
