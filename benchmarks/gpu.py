@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 from tests.native import harness, scans
-from tests.native.scans import Scan, orbit
+from tests.native.scans import Scan, orbit, regular_scan
 
 from .gpu_peer import peer_calls
 
@@ -59,34 +59,20 @@ def compile_kernels() -> Path:
 
 
 def workloads() -> dict[str, tuple[Scan, int]]:
-    """Scans with their batch sizes. A pitch is a pixel's width at the axis, in voxels."""
-
-    def scan(
-        volume: tuple[int, ...],
-        views: int,
-        detector: tuple[int, int],
-        pitch: float,
-        cone: bool = True,
-    ) -> Scan:
-        angles, n = np.linspace(0, 2 * np.pi if cone else np.pi, views, endpoint=False), volume[-1]
-        vectors = (
-            orbit(angles, (1.6 * pitch,) * 2, 2 * n, 3.2 * n) if cone else orbit(angles, (1, pitch))
-        )
-        return Scan(volume, detector, vectors[None], "cone" if cone else "parallel")
-
-    fan, tilted = scan((1, 256, 256), 256, (1, 384), 1), scan((512,) * 3, 360, (768, 1024), 1)
-    tilted.vectors = scans.turned(tilted.vectors[0], np.random.default_rng(0), np.radians(2))[None]
-    per_item = Scan(fan.volume, fan.detector, np.repeat(fan.vectors, 32, 0), "cone")
+    """Scans with their batch sizes."""
+    image, cone = ((1, 256, 256), 256, (1, 384)), ((512,) * 3, 360, (768, 1024))
+    fan = regular_scan(*image)
+    per_item = dataclasses.replace(fan, vectors=np.repeat(fan.vectors, 32, 0))
     return {
-        "parallel 256^2, batch 128": (scan((1, 256, 256), 256, (1, 384), 1, False), 128),
+        "parallel 256^2, batch 128": (regular_scan(*image, cone=False), 128),
         "fan 256^2, batch 128": (fan, 128),
         "fan 256^2, batch 17": (fan, 17),
         "fan 256^2, batch 4": (fan, 4),
         "fan 256^2, 32 geometries": (per_item, 32),
-        "fan 512^2, one image": (scan((1, 512, 512), 720, (1, 768), 1), 1),
-        "cone 512^3, pitch 1": (scan((512,) * 3, 360, (768, 1024), 1), 1),
-        "cone 512^3, tilted": (tilted, 1),
-        "cone 157^3, pitch 1": (scan((157,) * 3, 180, (201, 241), 1), 1),
+        "fan 512^2, one image": (regular_scan((1, 512, 512), 720, (1, 768)), 1),
+        "cone 157^3": (regular_scan((157,) * 3, 180, (201, 241)), 1),
+        "cone 512^3": (regular_scan(*cone), 1),
+        "cone 512^3, tilted": (regular_scan(*cone, degrees=2), 1),
     }
 
 

@@ -61,6 +61,14 @@ def turned(vectors, random, radians):
     return np.concatenate([vectors[:, :4] @ rotation, vectors[:, 4:]], 1)
 
 
+def regular_scan(volume, views, detector, cone=True, degrees=0):
+    """A full scan with pixels one voxel wide at the axis, and views tilted up to `degrees`."""
+    angles, n = np.linspace(0, 2 * np.pi if cone else np.pi, views, endpoint=False), volume[-1]
+    vectors = orbit(angles, (1.6, 1.6), 2 * n, 3.2 * n) if cone else orbit(angles, (1, 1))
+    vectors = turned(vectors, np.random.default_rng(0), np.radians(degrees))
+    return Scan(volume, detector, vectors[None], "cone" if cone else "parallel")
+
+
 def random_scan(kind, seed, geometries=1, largest=24, awkward=False):
     """Awkward means views on diagonals, extreme pitches, one-cell axes or a source inside."""
     random = np.random.default_rng([seed, list(KINDS).index(kind)])
