@@ -226,6 +226,7 @@ def test_any_length_unit(unit):
     assert relative_error(pl.operator_norm(scaled) / unit, pl.operator_norm(FAN)) < 1e-5
 
 
+@pytest.mark.slow
 @each_solver
 def test_in_a_graph_with_an_unknown_batch_and_its_own_angles(solve):
     specs = [tf.TensorSpec([None, 7, 23]), tf.TensorSpec([None, 7], tf.float64)]
@@ -236,7 +237,9 @@ def test_in_a_graph_with_an_unknown_batch_and_its_own_angles(solve):
 
 
 @each_solver
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, pytest.param(tf.function, marks=pytest.mark.slow)], ids=["eager", "graph"]
+)
 def test_gradients_reach_the_sinogram_and_the_geometry(solve, wrap):
     geometry = pl.ParallelBeam(volume_shape=(48, 48), detector_shape=71, angles=circle(5, 180, 7))
     y, weights = Gaussian([3, -2], 6).sinogram(geometry), Gaussian([-2, 4], 7).volume(geometry)

@@ -141,6 +141,7 @@ def checked(output):
     return found
 
 
+@pytest.mark.slow
 def test_two_workers_equal_one_process():
     assert [checked(output)["views read"] for output in run_workers(WORKER)] == [12, 13]
 
