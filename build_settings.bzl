@@ -14,7 +14,7 @@ CUDA_SOURCE = "cuda/kernels.cu"
 FATBIN_SOURCE = "cuda/fatbin.cc"
 NVCC_FLAGS = ["--fatbin", "-std=c++17", "-O3", "--fmad=false", "--ftz=true", "-Xfatbin=-compress-all"]
 
-# Machine code for those that nvcc knows, and PTX for the newest of them.
+# Machine code for those that nvcc knows, and PTX for all later ones.
 CUDA_ARCHITECTURES = [60, 70, 75, 80, 86, 90, 100, 120]
 
 # What each system adds. The library exports only pyronn_*, so that its C++ runtime and TensorFlow's

@@ -40,9 +40,9 @@ def test_all_architectures_that_nvcc_knows_and_ptx_for_the_newest(nvcc):
     assert cuda.choose().flags == (
         "-gencode=arch=compute_60,code=sm_60",
         "-gencode=arch=compute_75,code=sm_75",
-        "-gencode=arch=compute_86,code=sm_86",
-        "-gencode=arch=compute_90,code=sm_90",
-        "-gencode=arch=compute_90,code=compute_90",
+        "-gencode=arch=compute_75,code=sm_86",
+        "-gencode=arch=compute_75,code=sm_90",
+        "-gencode=arch=compute_75,code=compute_75",
     )
 
 

@@ -84,7 +84,10 @@ def choose(request: str | None = None, preferred: Path | None = None) -> Cuda:
 
 
 def _with_kernels(nvcc: str, version: str, numbers: list[int]) -> Cuda:
-    flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
-    flags.append(f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}")
+    # The kernels use nothing that is newer than Volta, so one PTX serves from there on. That
+    # halves the build.
+    shared = min((number for number in numbers if number >= 70), default=numbers[-1])
+    flags = [f"-gencode=arch=compute_{min(n, shared)},code=sm_{n}" for n in numbers]
+    flags.append(f"-gencode=arch=compute_{shared},code=compute_{shared}")
     names = ", ".join(f"sm_{number}" for number in numbers)
     return Cuda(f"CUDA kernels for {names} and PTX (nvcc {version})", nvcc, version, tuple(flags))
