@@ -26,9 +26,16 @@ if TYPE_CHECKING:
 _MOST_UNROLLED = 4
 
 
-def fold(count: Any, step: Callable[[Any, tf.Tensor], tf.Tensor], state: tf.Tensor) -> tf.Tensor:
-    """Runs `state = step(k, state)` for k from 0 to `count - 1`, one at a time."""
-    if tf.executing_eagerly() or (isinstance(count, int) and count <= _MOST_UNROLLED):
+def fold(
+    count: Any, step: Callable[[Any, tf.Tensor], tf.Tensor], state: tf.Tensor, unroll: int = 0
+) -> tf.Tensor:
+    """Runs `state = step(k, state)` for k from 0 to `count - 1`, one at a time.
+
+    A graph gets a loop unless `count` is at most `unroll`. Views are never unrolled: a converter
+    would fold their weights into large constants, and LiteRT's loses an unknown batch size where
+    such a constant is all zeros.
+    """
+    if tf.executing_eagerly() or (isinstance(count, int) and count <= unroll):
         for k in range(int(count)):
             state = step(k, state)
         return state
@@ -87,7 +94,9 @@ def _gather(
         weight = tf.reshape(weight, [-1, corner.shape[1], 1])
         return weight * tf.gather(data, corner + (i * p.stride + j * q.stride))
 
-    return fold(p.width * q.width - 1, lambda k, total: total + term(k + 1), term(0))
+    return fold(
+        p.width * q.width - 1, lambda k, total: total + term(k + 1), term(0), _MOST_UNROLLED
+    )
 
 
 def _line(size: int, axis: int) -> tf.Tensor:
