@@ -17,7 +17,7 @@ Calls = dict[str, Callable[[], np.ndarray]]
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 ASTRA_PROJECTORS = {
     "parallel": ("linear", "line", "strip"),
-    "fan": ("line_fanflat", "strip_fanflat"),
+    "fan": ("line_fanflat",),  # strip_fanflat takes no vectors
 }
 
 
@@ -59,8 +59,10 @@ def rtk_calls(geometry: Any, volume: np.ndarray, sinogram: np.ndarray) -> Calls:
     from itk import RTK as rtk
 
     image_type, scan = itk.Image[itk.F, 3], rtk.ThreeDCircularProjectionGeometry.New()
-    pitch = np.linalg.norm(geometry.vectors[0, 2])
+    pitch = 1.6
     for source, centre, u, v in geometry.vectors[..., [1, 2, 0]]:
+        # Its rays end at the detector, which matrices leave free: put it behind the volume.
+        centre = source + (centre - source) * pitch / np.linalg.norm(u)
         points = [itk.Point[itk.D, 3](point.tolist()) for point in (source, centre)]
         axes = [itk.Vector[itk.D, 3]((axis / np.linalg.norm(axis)).tolist()) for axis in (u, v)]
         if not scan.AddProjection(*points, *axes):

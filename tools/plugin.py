@@ -28,7 +28,7 @@ def build(toolchain: dict[str, Any]) -> Path:
     if not importlib.util.find_spec("tensorflow"):
         python = venvs.install(CACHE / "tensorflow", "tensorflow", "tensorflow")
     specs = [flag for flag in toolchain["link_flags"] if flag.startswith("-specs=")]
-    command = shlex.join([toolchain["compiler"], *specs, str(ROOT / OLD_RUNTIME)])
+    command = shlex.join([toolchain["compiler"], *specs, "-fPIC", str(ROOT / OLD_RUNTIME)])
     sources = files_matching([*SETTINGS.PLUGIN_SOURCES, COMPILER, OLD_RUNTIME])
     state = [command, toolchain["version"], output_of(python, "-c", VERSION)]
     state += [(ROOT / name).read_text("utf-8") for name in sources]
