@@ -19,7 +19,8 @@ from tools import cuda, direct, venvs
 from tools.common import CLIENT, ROOT
 
 VENV = ROOT / ".venv"
-PROGRAMS = {"demo": ["examples/quickstart.py"], "test": ["-m", "pytest"], "setup": []}
+PYTEST = ["-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+PROGRAMS = {"demo": ["examples/quickstart.py"], "test": PYTEST, "setup": []}
 
 
 def main(arguments: list[str]) -> int:

@@ -38,7 +38,7 @@ def backproject(sinogram: Any, geometry: Geometry) -> tf.Tensor:
 
 def apply(operator: Operator, data: tf.Tensor, geometry: Geometry, **changes: Any) -> tf.Tensor:
     """Runs an operator on data in the ops' shape. `changes` override the geometry's settings."""
-    geometry._derived("warned", lambda: warn_if_blind(geometry))
+    warn_if_blind(geometry)
     return _native.apply(
         operator, data, geometry._op_vectors(), geometry._settings._replace(**changes)
     )

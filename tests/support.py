@@ -1,11 +1,13 @@
 """Closed forms and small geometries, written from docs/conventions.md alone."""
 
+import ctypes
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy.special import erfc
 
 import pyronn_layers as pl
@@ -111,6 +113,19 @@ class Gaussian:
     def sinogram(self, geometry):
         values = self.integrals(*rays_of(geometry), not isinstance(geometry, pl.ParallelBeam))
         return values.reshape(geometry.sinogram_shape).astype(np.float32)
+
+
+def allocated_mib():
+    """What malloc has handed out. Unlike the resident size, it does not depend on earlier tests."""
+    if sys.platform != "linux" or not hasattr(library := ctypes.CDLL(None), "mallinfo2"):
+        pytest.skip("needs glibc 2.33 or later")
+
+    class Counts(ctypes.Structure):
+        _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+    library.mallinfo2.restype = Counts
+    fields = library.mallinfo2().fields
+    return (fields[4] + fields[7]) / 2**20  # hblkhd and uordblks
 
 
 def run_python(code, *arguments, cwd=None, **environment):

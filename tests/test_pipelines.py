@@ -1,7 +1,5 @@
 """The operators in tf.data, in tf.vectorized_map and in a long training loop."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,7 @@ import pyronn_layers as pl
 import tensorflow as tf
 
 from .layers_support import FUNCTIONS, chain, keras, taken_by
-from .support import circle, noise, relative_error, small_geometry
+from .support import allocated_mib, circle, noise, relative_error, small_geometry
 
 each_function = pytest.mark.parametrize(("layer", "function"), FUNCTIONS.items())
 FAN = small_geometry("fan")
@@ -59,10 +57,6 @@ def test_the_jacobian_is_the_system_matrix():
     assert relative_error(tape.jacobian(y, x), tf.transpose(columns, [2, 3, 0, 1])) < 1e-5
 
 
-STATUS = Path("/proc/self/status")
-
-
-@pytest.mark.skipif("sys.platform != 'linux'")
 def test_memory_stays_flat_over_a_thousand_steps():
     geometry = pl.ParallelBeam(volume_shape=(128, 128), detector_shape=128, angles=circle(8, 180))
     convolution = keras.layers.Conv2D(1, 3, padding="same")
@@ -78,7 +72,7 @@ def test_memory_stays_flat_over_a_thousand_steps():
 
     def run(steps):
         loss = [float(step()) for _ in range(steps)][-1]
-        return loss, int(STATUS.read_text().split("VmRSS:")[1].split()[0]) / 1024
+        return loss, allocated_mib()
 
     (first_loss, first_mib), (last_loss, last_mib) = run(100), run(1000)
     assert last_loss < first_loss

@@ -1,13 +1,10 @@
 """The operators in standard TensorFlow ops, against the native ones."""
 
-import sys
-
 import numpy as np
 import pytest
 
 import pyronn_layers as pl
 import tensorflow as tf
-from benchmarks.measure import measure
 from pyronn_layers import _native, _portable
 from pyronn_layers._native import Operator
 from pyronn_layers._portable import operators
@@ -25,7 +22,7 @@ from .compiled_support import (
 )
 from .native import scans
 from .original_support import KINDS
-from .support import circle, noise, small_geometry
+from .support import allocated_mib, circle, noise, small_geometry
 
 
 def portable(function, *arguments):
@@ -175,25 +172,22 @@ def test_too_many_samples_are_refused():
         portable(function.get_concrete_function, tf.TensorSpec(geometry.volume_shape))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_eager_memory_does_not_grow_with_the_views():
     """A tape that held on to the steps would need dozens of floats for each view and pixel."""
     size, views = 192, 24
 
-    def peak_mib(count):
+    def held_mib(count):
         angles = tf.Variable(circle(count))
         geometry = pl.ParallelBeam(volume_shape=(size, size), detector_shape=size, angles=angles)
-        volume = tf.ones((size, size))
+        volume, before = tf.ones((size, size)), allocated_mib()
+        with pl.portable(), tf.GradientTape() as tape:
+            sinogram = pl.project(volume, geometry)
+        held = allocated_mib() - before
+        assert tape.gradient(sinogram, angles).shape == (count,)
+        return held
 
-        def run():
-            with pl.portable(), tf.GradientTape() as tape:
-                sinogram = pl.project(volume, geometry)
-            return tape.gradient(sinogram, angles)
-
-        return measure(run, budget=0).peak_mib
-
-    peak_mib(3)
-    assert peak_mib(views) < 8 * 4 * views * size**2 / 2**20
+    held_mib(3)
+    assert held_mib(views) < 4 * views * size**2 / 2**20
 
 
 @pytest.mark.parametrize("name", ["project", "fbp"])

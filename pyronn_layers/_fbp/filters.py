@@ -104,17 +104,15 @@ def _convolve_by_fft(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tens
 
 
 def _convolve_by_product(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tensor:
-    # The rows' differences times the kernel's running sum. Unlike the plain product, that has no
-    # cancellation, so it stays accurate where a GPU rounds the factors to TensorFloat-32.
     columns = rows.shape[-1]
-    width = columns + 2 * margin
-    running = tf.cumsum(tf.concat([kernel[:, :0:-1], kernel], 1), 1)
-    running = tf.pad(running, [[0, 0], [1, 0]])  # entry k sums the lags below k - (lags - 1)
+    taps = tf.concat([kernel[:, :0:-1], kernel], 1)
+    if _portable.is_active():
+        # The rows' differences times the kernel's running sum. That takes three more passes, but
+        # has no cancellation, so it stays accurate where a GPU rounds factors to TensorFloat-32.
+        taps = tf.pad(tf.cumsum(taps, 1), [[0, 0], [1, 0]])
+        rows = tf.pad(rows, [[0, 0], [0, 0], [0, 1]]) - tf.pad(rows, [[0, 0], [0, 0], [1, 0]])
     # Tiling a row and reading it back one shorter shifts each copy by one: a Toeplitz matrix.
-    size = running.shape[-1]
-    shifted = tf.tile(tf.pad(running, [[0, 0], [0, 1]]), [1, columns + 1])[
-        :, : (columns + 1) * size
-    ]
-    matrix = tf.reshape(shifted, [-1, columns + 1, size])[:, :, columns : columns + width]
-    differences = tf.pad(rows, [[0, 0], [0, 0], [0, 1]]) - tf.pad(rows, [[0, 0], [0, 0], [1, 0]])
-    return tf.matmul(differences, matrix)
+    count, size = rows.shape[-1], taps.shape[-1]
+    shifted = tf.tile(tf.pad(taps, [[0, 0], [0, 1]]), [1, count])[:, : count * size]
+    matrix = tf.reshape(shifted, [-1, count, size])[:, :, count - 1 :][:, :, : columns + 2 * margin]
+    return tf.matmul(rows, matrix)
