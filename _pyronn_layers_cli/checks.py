@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 KINDS = ("parallel", "fan", "cone")
 SIGMA, CENTRE = 8.0, np.array([3.0, -2.0, 1.5])  # of a Gaussian, as (x, y, z)

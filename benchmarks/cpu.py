@@ -14,9 +14,9 @@ import importlib.util
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from tests.support import Gaussian, relative_error
 
 from . import cpu_peers

@@ -9,9 +9,9 @@ import argparse
 from collections.abc import Callable
 
 import numpy as np
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers import _library
 
 from .measure import Measurement, measure

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from examples.deploy import common, train
 from pyronn_layers import _plugin
 

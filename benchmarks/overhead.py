@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .measure import measure
 

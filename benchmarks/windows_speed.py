@@ -24,9 +24,9 @@ CASES = {
 def measure(seconds: float) -> dict[str, float]:
     """The best GUPS of each kernel in each case, with the package that is installed."""
     import numpy as np
+    import tensorflow as tf
 
     import pyronn_layers as pl
-    import tensorflow as tf
     from pyronn_layers import _native, _operators
 
     speeds = {}

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import tensorflow as tf
 from tqdm.keras import TqdmCallback
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 keras = tf.keras
 FILTERS = ("ram-lak", "shepp-logan", "cosine", "hamming", "hann")

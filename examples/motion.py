@@ -14,11 +14,11 @@ from pathlib import Path
 import keras
 import matplotlib.pyplot as plt
 import numpy as np
+import tensorflow as tf
 from scipy.ndimage import gaussian_filter
 from tqdm import trange
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 
 def main(argv: Sequence[str] | None = None) -> dict[str, float]:

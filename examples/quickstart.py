@@ -8,10 +8,10 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import tensorflow as tf
 from tqdm import trange
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 
 def descend(sinogram: tf.Tensor, geometry: pl.Geometry, steps: int) -> tf.Tensor:

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import keras
 import matplotlib.pyplot as plt
+import tensorflow as tf
 from tqdm import trange
 
 import pyronn_layers as pl
-import tensorflow as tf
 from examples.tooth import load
 
 

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-
 import tensorflow as tf
 
 Array = Any  # a NumPy array or a tensor

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-
 import tensorflow as tf
 
 # As in src/core/scan.h.

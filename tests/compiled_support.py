@@ -1,7 +1,8 @@
 """The calls that must come out the same natively, under XLA and in standard TensorFlow ops."""
 
-import pyronn_layers as pl
 import tensorflow as tf
+
+import pyronn_layers as pl
 from pyronn_layers._native import Settings
 
 from .native import scans

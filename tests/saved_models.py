@@ -11,9 +11,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .layers_support import KERAS_3, fit, gain, keras, values
 from .support import circle, noise, small_geometry

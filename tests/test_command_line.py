@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 import _pyronn_layers_cli
 import pyronn_layers as pl
-import tensorflow as tf
 from _pyronn_layers_cli import checks
 from pyronn_layers import _gpu, _plugin
 

@@ -4,9 +4,9 @@ import subprocess
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from examples.deploy import ahead_of_time, common, saved_model, train
 
 from .compiled_support import GEOMETRIES, assert_same

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy.spatial.transform import Rotation
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers._fbp import filters, prepare
 
 from .support import (

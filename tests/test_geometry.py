@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .support import KINDS, matrices_of, noise, relative_error, small_geometry
 

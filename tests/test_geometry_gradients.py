@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .support import (
     Gaussian,

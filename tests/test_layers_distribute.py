@@ -3,9 +3,9 @@
 import json
 
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .layers_support import chain, fit, gain, values
 from .support import noise, relative_error, run_python, small_geometry

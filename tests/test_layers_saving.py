@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers.layers import FilteredBackprojection, Projection, RampFilter
 
 from . import saved_models

@@ -6,10 +6,10 @@ import pickle
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy.spatial.transform import Rotation
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .support import Gaussian, circle, matrices_of, noise, rays_of, relative_error, small_geometry
 

@@ -4,9 +4,9 @@ import inspect
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .original_support import KINDS, Item, function_name, stacked
 from .support import noise, relative_error

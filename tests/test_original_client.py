@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from pyronn.ct_reconstruction.geometry.geometry_cone_3d import GeometryCone3D
 from pyronn.ct_reconstruction.geometry.geometry_fan_2d import GeometryFan2D
 from pyronn.ct_reconstruction.geometry.geometry_parallel_2d import GeometryParallel2D
@@ -16,7 +17,6 @@ from pyronn.ct_reconstruction.layers import (
 )
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers import _library
 
 from .original_support import KINDS, Item, function_name, stacked

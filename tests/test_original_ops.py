@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from google.protobuf import text_format
 
-import tensorflow as tf
 from pyronn_layers import _library
 
 from .original_support import KINDS, Item, function_name, stacked

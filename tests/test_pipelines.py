@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .layers_support import FUNCTIONS, chain, keras, taken_by
 from .support import allocated_mib, circle, noise, relative_error, small_geometry

@@ -3,10 +3,10 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from matplotlib import pyplot as plt
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .support import KINDS, small_geometry
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers import _gpu, _library, _plugin
 from pyronn_layers._plugin import compiler
 

@@ -4,9 +4,9 @@ import ctypes
 import sys
 
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers import _gpu, _plugin
 from pyronn_layers._plugin import compiler
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers import _native, _portable
 from pyronn_layers._native import Operator
 from pyronn_layers._portable import operators

@@ -1,9 +1,9 @@
 """`portable()`: when it holds, and that it gives XLA on any system."""
 
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers import _plugin, _portable
 
 from .support import noise, relative_error, small_geometry

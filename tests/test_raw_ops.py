@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import tensorflow as tf
 from pyronn_layers import _library, _native, _portable
 from pyronn_layers._native import Operator, Settings
 

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers._scale import slabs
 
 from .support import circle, matrices_of, noise, relative_error, small_geometry

@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 from examples import tooth
 
 from .support import KINDS, Gaussian, circle, noise, relative_error, small_geometry

@@ -5,9 +5,9 @@ import warnings
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import pyronn_layers as pl
-import tensorflow as tf
 
 from .support import circle, noise, relative_error, run_python, small_geometry
 from .workers import run_workers

@@ -2,11 +2,11 @@ import warnings
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyronn_layers as pl
-import tensorflow as tf
 from pyronn_layers._geometry.visibility import warn_if_blind
 
 from .support import KINDS, circle, matrices_of, small_geometry

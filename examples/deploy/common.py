@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-
 import tensorflow as tf
 
 HERE = Path(__file__).parent

@@ -8,9 +8,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ai_edge_litert.interpreter import Interpreter
-
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 from . import common
 

@@ -6,7 +6,6 @@ import functools
 from typing import Any
 
 import numpy as np
-
 import tensorflow as tf
 
 from .._arrays import NUMPY, Array

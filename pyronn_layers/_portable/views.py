@@ -10,7 +10,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-
 import tensorflow as tf
 
 from .._arrays import NUMPY, Array, Backend, cross, dot, inverse_columns, norm, unit, without

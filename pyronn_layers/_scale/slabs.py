@@ -12,7 +12,6 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-
 import tensorflow as tf
 
 from .. import _checks, _native, _progress

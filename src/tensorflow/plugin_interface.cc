@@ -101,9 +101,8 @@ Status find_shape(const Call* call, int64_t* shape) {
 }
 
 Status run(const Call* call, void* output, const Gpu* gpu) {
-  return status_of([&] {
-    gpu ? run_on_device(Work(*call), output, *gpu) : run_on_host(Work(*call), output);
-  });
+  return status_of(
+      [&] { gpu ? run_on_device(Work(*call), output, *gpu) : run_on_host(Work(*call), output); });
 }
 
 constexpr Interface kInterface{kInterfaceVersion, find_shape, run, tf::set_stream_finder};

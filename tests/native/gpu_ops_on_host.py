@@ -4,7 +4,6 @@ import ctypes
 import sys
 
 import pytest
-
 import tensorflow as tf
 
 from . import harness, scans
