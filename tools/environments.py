@@ -36,7 +36,8 @@ class Environment(NamedTuple):
 ENVIRONMENTS = {
     "windows-2.10": Environment(WINDOWS, "3.10", ("tensorflow==2.10.*", "numpy<2")),
     "windows-2.16": Environment(WINDOWS, "3.11", ("tensorflow==2.16.*",)),
-    "windows-newest": Environment(WINDOWS, "3.13", ("tensorflow",)),
+    # From 3.12 on Python calls CopyFile2, which Wine 8 lacks.
+    "windows-newest": Environment(WINDOWS, "3.11", ("tensorflow",)),
     "linux-2.16": Environment(X86_64, "3.10", ("tensorflow==2.16.*",)),
     "linux-2.19": Environment(X86_64, "3.12", ("tensorflow-cpu==2.19.*",)),
     "linux-newest": Environment(X86_64, "3.13", ("tensorflow",)),
