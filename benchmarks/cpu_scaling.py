@@ -51,14 +51,12 @@ def shapes() -> None:
         ("cone", (253, 91, 371), (456, 160, 684)),
     ):
         rows += [("cone", standard(kind), 1)] if kind == "cone" else []
-        rows += [
-            (
-                f"{kind}, pitch {pitch}",
-                standard(kind, pitch=pitch, bins=round(standard(kind).detector_shape[0] / pitch)),
-                1,
+        for pitch in (0.5, 2):
+            bins = round(standard(kind).detector_shape[0] / pitch)
+            rows.append((f"{kind}, pitch {pitch}", standard(kind, pitch=pitch), 1))
+            rows.append(
+                (f"{kind}, pitch {pitch}, {bins} bins", standard(kind, pitch=pitch, bins=bins), 1)
             )
-            for pitch in (0.5, 2)
-        ]
         for name, (size, views, bins) in (("odd sizes", odd), ("ten times the work", large)):
             rows.append((f"{kind}, {name}", standard(kind, size=size, views=views, bins=bins), 1))
     for name, geometry, batch in rows:
