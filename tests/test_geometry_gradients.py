@@ -243,6 +243,7 @@ def test_matrices_for_each_item():
         return np.sum(
             blob.integrals(sources, rays / np.linalg.norm(rays, axis=-1, keepdims=True)) * weights
         )
+    volumes = np.stack([blob.volume(orbit)] * 2)
 
     @tf.function
     def gradient(matrices):
@@ -251,7 +252,7 @@ def test_matrices_for_each_item():
             geometry = pl.ConeBeam.from_matrices(
                 matrices, volume_shape=orbit.volume_shape, detector_shape=(41, 43)
             )
-            product = pl.project(np.stack([blob.volume(orbit)] * 2), geometry) * weights
+            product = pl.project(volumes, geometry) * weights
         return tape.gradient(product, matrices)
 
     assert (

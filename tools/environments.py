@@ -105,7 +105,7 @@ class Installation:
             if not glibc.is_dir():
                 raise BuildError(f"{glibc} is missing: run `python configure.py --install`")
             self.emulator = [_program("qemu-aarch64", "qemu-user"), "-cpu", "neoverse-n1"]
-            self.emulator += ["-L", str(glibc)]
+            self.emulator += ["-L", str(glibc), "-E", f"LD_LIBRARY_PATH={prefix}/lib"]
         self.run(base, "-m", "venv", "--system-site-packages", "--without-pip", "venv")
 
     def run(self, program: Path, *arguments: str, timeout: int = 1800) -> str:
