@@ -243,6 +243,7 @@ def test_matrices_for_each_item():
         return np.sum(
             blob.integrals(sources, rays / np.linalg.norm(rays, axis=-1, keepdims=True)) * weights
         )
+
     volumes = np.stack([blob.volume(orbit)] * 2)
 
     @tf.function
