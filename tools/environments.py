@@ -35,7 +35,8 @@ class Environment(NamedTuple):
 
 ENVIRONMENTS = {
     "windows-2.10": Environment(WINDOWS, "3.10", ("tensorflow==2.10.*", "numpy<2")),
-    "windows-2.16": Environment(WINDOWS, "3.11", ("tensorflow==2.16.*",)),
+    # Keras 3.16 cannot save a model under NumPy 1, which this TensorFlow needs.
+    "windows-2.16": Environment(WINDOWS, "3.11", ("tensorflow==2.16.*", "keras==3.12.*")),
     # From 3.12 on Python calls CopyFile2, which Wine 8 lacks.
     "windows-newest": Environment(WINDOWS, "3.11", ("tensorflow",)),
     "linux-2.16": Environment(X86_64, "3.10", ("tensorflow==2.16.*",)),

@@ -49,7 +49,7 @@ jobs:
       matrix:
         include:
           - { os: windows-2022, python: "3.10", packages: "tensorflow==2.10.* numpy<2", file: "*win_amd64.whl" }
-          - { os: windows-2022, python: "3.11", packages: "tensorflow==2.16.*", file: "*win_amd64.whl" }
+          - { os: windows-2022, python: "3.11", packages: "tensorflow==2.16.* keras==3.12.*", file: "*win_amd64.whl" }
           - { os: windows-2025, python: "3.13", packages: "tensorflow", file: "*win_amd64.whl" }
           - { os: ubuntu-22.04, python: "3.10", packages: "tensorflow==2.16.*", file: "*x86_64.whl" }
           - { os: ubuntu-24.04, python: "3.12", packages: "tensorflow-cpu==2.19.*", file: "*x86_64.whl" }
