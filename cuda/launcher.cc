@@ -268,7 +268,9 @@ void run_on_gpu(Operator op, const Plan& plan, const float* input, float* output
 
 void geometry_gradient_on_gpu(Operator op, const Scan& scan, const float* volume,
                               const float* sinogram, double* gradient, const GpuQueue& queue) {
-  const Plan plan = make_gradient_plan(scan);
+  Plan plan = make_plan(scan);
+  // A stack of slices can be tilted, which the planar kernels do not see.
+  if (plan.slices > 1) plan = make_plan(scan, Layout::kUpright);
   pull_back(scan,
             plan.batch > 0 ? gpu::Call(plan, queue).differentiate(op, volume, sinogram)
                            : std::vector<ViewGradient>(plan.views.size()),

@@ -34,12 +34,6 @@ Dual sqrt(const Dual& a) { return {std::sqrt(a.value), a, 0.5 / std::sqrt(a.valu
 
 }  // namespace
 
-Plan make_gradient_plan(const Scan& scan) {
-  Plan plan = make_plan(scan);
-  if (plan.slices == 1) return plan;
-  return make_plan(scan, Layout::kUpright);
-}
-
 void pull_back(const Scan& scan, const std::vector<ViewGradient>& views, double* gradient) {
   constexpr int64_t kChunk = 128;
   const int64_t count = static_cast<int64_t>(views.size());

@@ -11,9 +11,6 @@ namespace pyronn {
 // The derivative by each coefficient of a view, in the order of BasicView.
 using ViewGradient = std::array<double, kViewCoefficients>;
 
-// The plan that a geometry gradient needs. Only a 2D scan stays planar: any other can be tilted.
-Plan make_gradient_plan(const Scan& scan);
-
 // Fills `gradient`, which is shaped like the scan's vectors.
 void pull_back(const Scan& scan, const std::vector<ViewGradient>& views, double* gradient);
 

@@ -30,8 +30,10 @@ bool has_avx2_and_fma() {
 // How the work of a call is cut into jobs.
 class Schedule {
  public:
-  // `item_floats` is how much of each item a job repacks.
-  Schedule(Operator op, const Plan& plan, int lanes, int64_t item_floats)
+  // `item_floats` is how much of each item a job repacks. Without `has_single_kernel`, no item is
+  // better off alone.
+  Schedule(Operator op, const Plan& plan, int lanes, int64_t item_floats,
+           bool has_single_kernel = true)
       : plan_(plan), items_(plan.batch * plan.slices / plan.geometries), item_floats_(item_floats) {
     const double updates = 1.0 * plan.batch * plan.slices * plan.sizes.views *
                            std::max(plan.volume_cells(), plan.view_cells());
@@ -42,6 +44,7 @@ class Schedule {
     // most of a vector empty go one by one, the sooner where the kernel for one is strong.
     if (plan.layout != Layout::kPlanar) return;
     width_ = 2 * lanes;
+    if (!has_single_kernel) return;
     const int64_t odd = items_ % lanes;
     const bool few = (op == Operator::kBackproject ? 2 : 3) * (items_ % width_) <= lanes;
     if (few || (lanes - odd) * item_floats > kSpareFloats) singles_ = odd;
@@ -73,7 +76,9 @@ class Schedule {
             threads,
             count,
             {},
-            {}};
+            {},
+            plan_.slices,
+            static_cast<int>(first_item(part) % slices)};
     for (int k = 0; k < count; ++k) {
       const int64_t item = geometry * items_ + first_item(part) + k;
       const int64_t in_volume = item * plan_.volume_cells();
@@ -124,10 +129,11 @@ void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output
 
 void geometry_gradient_on_cpu(Operator op, const Scan& scan, const float* volume,
                               const float* sinogram, double* gradient, const Kernels& kernels) {
-  const Plan plan = make_gradient_plan(scan);
+  const Plan plan = make_plan(scan);
   std::vector<ViewGradient> views(plan.views.size());
   if (plan.batch > 0) {
-    const Schedule schedule(op, plan, kernels.lanes, plan.volume_cells() + plan.sinogram_cells());
+    const Schedule schedule(op, plan, kernels.lanes, plan.volume_cells() + plan.sinogram_cells(),
+                            plan.slices == 1);
     schedule.run(plan.geometries, [&](int64_t geometry, int threads) {
       for (int64_t part = 0; part < schedule.jobs_per_geometry(); ++part) {
         kernels.differentiate(op, schedule.job(geometry, part, threads, true, volume, nullptr),

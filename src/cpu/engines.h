@@ -251,21 +251,44 @@ struct BatchEngine {
     }
   }
 
+  // Where a packet's points fall in a run of rows of a whole table.
+  struct Samples {
+    alignas(64) uint32_t cells[kRun][kLanes];
+    Vec fraction[kRun];
+    const float* first_row;
+    int64_t row_stride;
+
+    template <class Packet>
+    PYRONN_INLINE Samples(const Table& table, Range rows, const Packet& packet)
+        : first_row(table.row(rows.begin)), row_stride(table.row_stride) {
+      const Ruler ruler(table.p);
+      auto walk = packet.walk(rows.begin);
+      for (int k = 0; k < count_of(rows); ++k)
+        store(cells[k], ruler.split(walk.next().p, fraction[k]) * kWidth);
+    }
+
+    PYRONN_INLINE const float* left(int k, int point) const {
+      return first_row + k * row_stride + cells[k][point];
+    }
+
+    // For the j-th vector of items.
+    PYRONN_INLINE Probe<Vec> at(int k, int point, int j) const {
+      const float* cell = left(k, point) + j * kLanes;
+      const Vec a = load(cell), slope = load(cell + kWidth) - a;
+      return {fmadd(slope, splat<Vec>(fraction[k][point]), a), slope, Vec{}};
+    }
+  };
+
   template <class Packet, class Visit>
   static PYRONN_INLINE void probe(const Table& table, Range rows, const Packet& packet,
                                   const float* values, const Visit& visit) {
-    alignas(64) uint32_t cells[kRun][kLanes];
-    Vec fraction[kRun];
-    const Ruler ruler(table.p);
-    auto walk = packet.walk(rows.begin);
-    for (int k = 0; k < count_of(rows); ++k)
-      store(cells[k], ruler.split(walk.next().p, fraction[k]));
+    const Samples samples(table, rows, packet);
     for (int k = 0; k < count_of(rows); ++k) {
       // Each point's dot product over the items with one of its taps.
       const auto dots = [&](int tap) {
         Vec products[kLanes];
         for (int point = 0; point < kLanes; ++point) {
-          const float* cell = table.row(rows.begin + k) + size_t{cells[k][point] + tap} * kWidth;
+          const float* cell = samples.left(k, point) + tap * kWidth;
           products[point] = load(cell) * load(values + point * kWidth);
           for (int j = kLanes; j < kWidth; j += kLanes) {
             products[point] =
@@ -275,7 +298,7 @@ struct BatchEngine {
         return sum_each(products);
       };
       const Vec a = dots(0), b = dots(1);
-      visit(rows.begin + k, Probe<Vec>{fmadd(b - a, fraction[k], a), b - a, {}});
+      visit(rows.begin + k, Probe<Vec>{fmadd(b - a, samples.fraction[k], a), b - a, {}});
     }
   }
 

@@ -20,6 +20,10 @@ struct Job : Sizes {
   int items;  // above 1 only in the planar layout
   const float* input[kMaxItems];
   float* output[kMaxItems];
+  int slices;       // the plan's
+  int first_slice;  // that of the first item; the others follow on
+
+  int slice(int item) const { return (first_slice + item) % slices; }
 };
 
 // The kernels, as compiled for one instruction set.

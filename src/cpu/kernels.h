@@ -7,6 +7,7 @@
 #include "src/cpu/geometry_gradient.h"
 #include "src/cpu/patches.h"
 #include "src/cpu/ray_driven.h"
+#include "src/cpu/stack_gradient.h"
 #include "src/cpu/upright.h"
 #include "src/cpu/voxel_driven.h"
 
@@ -47,6 +48,12 @@ inline void differentiate(Operator op, const Job& volume, const Job& sinogram,
   if (volume.layout == Layout::kUpright) {
     return (is_ray_driven(op) ? upright_ray_gradient : upright_voxel_gradient)(volume, sinogram,
                                                                                views);
+  }
+  if (volume.slices > 1) {
+    const bool wide = volume.items > kLanes;
+    const auto rays = wide ? stack_ray_gradient<2> : stack_ray_gradient<1>;
+    const auto voxels = wide ? stack_voxel_gradient<2> : stack_voxel_gradient<1>;
+    return (is_ray_driven(op) ? rays : voxels)(volume, sinogram, views);
   }
   with_engine(volume, [&](auto engine) {
     using Engine = decltype(engine);

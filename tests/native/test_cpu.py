@@ -1,5 +1,6 @@
 """Every instruction set and layout of the CPU kernels."""
 
+import dataclasses
 import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -149,6 +150,28 @@ def test_geometry_gradients_agree_across_batching_and_instruction_sets(
             for x, y in zip(volume, sinogram, strict=True)
         )
         assert scans.distance(cpu.differentiate(operator, scan, volume, sinogram), singles) < 1e-3
+
+
+@pytest.mark.parametrize(("slices", "batch"), [(2, 1), (5, 7), (16, 1), (19, 2)])
+@pytest.mark.parametrize(("operator", "lift"), [("project", 1e-4), ("voxel_project", -1e-4)])
+def test_a_stack_of_slices_has_the_gradient_of_a_scan_just_above_it(
+    cpu, slices, batch, operator, lift
+):
+    vectors = scans.orbit(np.linspace(0.1, 7, 27), (1.2, 0.9), size=(0.8, 1.1, 1.2))
+    vectors[:, 1] += 1.3 * vectors[:, 2]
+    stack = scans.Scan((slices, 37, 43), (slices, 71), vectors[None], "parallel")
+    lifted = dataclasses.replace(stack, vectors=stack.vectors.copy())
+    lifted.vectors[:, :, 1, 2] += lift
+    # Rough along z alone, where a slope of the wrong slice would show.
+    arrays = [
+        scans.smooth(shape, k)
+        * np.random.default_rng(k).uniform(0, 1, (*shape[:3], 1) if k else (*shape[:2], 1, 1))
+        for k, shape in enumerate(stack.shapes("project", batch))
+    ]
+    volume, sinogram = (array.astype(np.float32) for array in arrays)
+    actual, expected = (cpu.differentiate(operator, s, volume, sinogram) for s in (stack, lifted))
+    for part in (np.s_[..., :2], *(np.s_[..., k, 2] for k in range(5))):
+        assert scans.distance(actual[part], expected[part]) < 2e-3
 
 
 def test_wide_cones_keep_the_upright_layout_on_diagonals(fastest_cpu):
