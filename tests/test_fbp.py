@@ -269,7 +269,16 @@ def test_tensors_get_the_weights_of_numbers(angles, offset):
     sinogram = BLOB.sinogram(fixed)[None]
     specs = [tf.TensorSpec([None, 40, 301]), tf.TensorSpec([None, 40], tf.float64)]
     function = tf.function(lambda y, a: pl.fbp(y, fixed.replace(angles=a)), input_signature=specs)
-    assert relative_error(function(sinogram, angles[None]), pl.fbp(sinogram, fixed)) < 1e-4
+    expected = pl.fbp(sinogram, fixed)
+    assert relative_error(function(sinogram, angles[None]), expected) < 1e-4
+    learnable = fixed.replace(angles=tf.Variable(angles))
+    response = pl.filter_response("ram-lak", learnable)
+
+    def reconstruct():
+        return pl.fbp(sinogram, learnable, response)
+
+    for call in (reconstruct, tf.function(reconstruct)):
+        assert relative_error(call(), expected) < 1e-4
 
 
 def test_other_orbits_are_sent_to_the_solvers():

@@ -57,9 +57,10 @@ def filter_response(filter: str, geometry: Geometry, weighting: str = "auto") ->
     Ram-Lak's gain is close to the frequency itself.
     """
     scan, weights = prepare(check_geometry(geometry), weighting)
-    return filters.named_response(filter, scan.detector_shape[-1] + weights.margin).astype(
-        np.float32
-    )
+    columns = scan.detector_shape[-1]
+    # A learnable geometry may come to need the widest margin.
+    margin = columns if geometry.learnable and weighting == "auto" else weights.margin
+    return filters.named_response(filter, columns + margin).astype(np.float32)
 
 
 def prepare(geometry: Geometry, weighting: str) -> tuple[Geometry, Weights]:

@@ -80,11 +80,12 @@ def _find_weights(geometry: Geometry, weighting: str) -> Weights:
         chosen["parker"] = xp.array(~turn.closed) * float(geometry._CONE)
         chosen["displaced"] = xp.array(turn.closed & overlap.lopsided)
         chosen["uniform"] = 1.0 - chosen["parker"] - chosen["displaced"]
-    if not geometry.learnable or weighting != "auto":
+    # Only in a graph must a learnable geometry be ready for every weighting.
+    if not geometry.learnable or tf.executing_eagerly() or weighting != "auto":
         used = [
             name
             for name in chosen
-            if name == weighting or (weighting == "auto" and chosen[name].any())
+            if name == weighting or (weighting == "auto" and np.any(chosen[name]))
         ]
         chosen = {name: chosen[name] for name in used or ["uniform"]}
 
