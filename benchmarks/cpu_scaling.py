@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +16,7 @@ import tensorflow as tf
 import pyronn_layers as pl
 from pyronn_layers import _library
 
-from .measure import Measurement, measure
+from .measure import Measurement, best_times, measure
 from .workloads import standard, updates
 
 
@@ -69,32 +71,41 @@ def shapes() -> None:
         )
 
 
-def gradient_seconds(call: Callable[[], tf.Tensor], source: tf.Tensor) -> float:
+def gradient_of(call: Callable[[], tf.Tensor], source: tf.Tensor) -> Callable[[], object]:
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(source)
         result = call()
     upstream = tf.random.normal(result.shape)
-    return measure(lambda: tape.gradient(result, source, upstream), 0.5).seconds
+    return lambda: tape.gradient(result, source, upstream)
 
 
-def ratios_of(kind: str, batch: int) -> list[str]:
+def on_one_thread(call: Callable[[], object]) -> None:
+    with mock.patch.object(
+        _library, "follow_thread_setting", lambda: _library.exports.pyronn_set_thread_limit(1)
+    ):
+        call()
+
+
+def ratios_of(kind: str, batch: int) -> str:
     geometry = standard(kind)
     volume, sinogram = arrays_for(geometry, batch)
-    on_all, follow = pair(geometry, batch), _library.follow_thread_setting
-    _library.follow_thread_setting = lambda: _library.exports.pyronn_set_thread_limit(1)
-    on_one = pair(geometry, batch)
-    _library.follow_thread_setting = follow
-    fbp = measure(lambda: pl.fbp(sinogram, geometry), 0.5).seconds
     offset = tf.Variable(0.0)
     learnable = geometry.replace(volume_offset=offset)
-    return [
-        " / ".join(
-            f"{one.seconds / every.seconds:.2f}" for one, every in zip(on_one, on_all, strict=True)
-        ),
-        f"{gradient_seconds(lambda: pl.fbp(sinogram, geometry), sinogram) / fbp:.1f}",
-        f"{gradient_seconds(lambda: pl.project(volume, learnable), offset) / on_all[0].seconds:.1f}"
-        f" / {gradient_seconds(lambda: pl.fbp(sinogram, learnable), offset) / fbp:.1f}",
+    project = partial(pl.project, volume, geometry)
+    backproject = partial(pl.backproject, sinogram, geometry)
+    fbp = partial(pl.fbp, sinogram, geometry)
+
+    def over(slow: Callable[[], object], fast: Callable[[], object]) -> float:
+        times = best_times([slow, fast], 6)
+        return times[0] / times[1]
+
+    threads = [over(partial(on_one_thread, call), call) for call in (project, backproject)]
+    by_data = over(gradient_of(fbp, sinogram), fbp)
+    by_geometry = [
+        over(gradient_of(partial(call.func, call.args[0], learnable), offset), call)
+        for call in (project, fbp)
     ]
+    return "{:.2f} / {:.2f} | {:.1f} | {:.1f} / {:.1f}".format(*threads, by_data, *by_geometry)
 
 
 def ratios() -> None:
@@ -110,7 +121,7 @@ def ratios() -> None:
         ("cone", 1),
         ("tilted", 1),
     ):
-        print(f"| {kind}, batch {batch} | {' | '.join(ratios_of(kind, batch))} |", flush=True)
+        print(f"| {kind}, batch {batch} | {ratios_of(kind, batch)} |", flush=True)
 
 
 def main() -> None:

@@ -11,18 +11,17 @@ import argparse
 import functools
 import importlib
 import tempfile
-import timeit
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import pyronn_layers as pl
 from examples.deploy import common, train
 from pyronn_layers import _plugin
 
+from .measure import best_times
 from .workloads import scan, standard
 
 TARGETS = {
@@ -32,11 +31,6 @@ TARGETS = {
     "LiteRT": "litert",
     "ONNX Runtime": "onnx_runtime",
 }
-
-
-def best_times(calls: list[Callable[[], Any]], rounds: int) -> np.ndarray:
-    """The calls take turns, so that a busy spell hits them all."""
-    return np.min([[timeit.timeit(call, number=1) for call in calls] for _ in range(rounds + 1)], 0)
 
 
 def called(function: Callable[..., Any], data: tf.Tensor, jit_compile: bool) -> Callable[[], Any]:
@@ -53,7 +47,7 @@ def time_xla(quick: bool) -> None:
             shape = geometry.volume_shape if operator is pl.project else geometry.sinogram_shape
             data = tf.random.stateless_normal((batch, *shape), (0, 0))
             function = functools.partial(operator, geometry=geometry)
-            native, xla = best_times([called(function, data, jit) for jit in (False, True)], 5)
+            native, xla = best_times([called(function, data, jit) for jit in (False, True)], 8)
             figures = f"{native * 1e3:.1f} | {xla * 1e3:.1f} | {xla / native:.2f}"
             print(f"| {kind}, batch {batch} | {operator.__name__} | {figures} |", flush=True)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+import timeit
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,3 +37,9 @@ def measure(call: Callable[[], Any], budget: float = 1.5) -> Measurement:
         times.append(time.perf_counter() - start)
     peak = _status_mib("VmHWM") - before if reset.exists() else float("nan")
     return Measurement(min(times), peak, result)
+
+
+def best_times(calls: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
+    """The calls take turns, so that a busy spell hits them all."""
+    times = [[timeit.timeit(call, number=1) for call in calls] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
