@@ -6,7 +6,7 @@ python -m benchmarks.cpu_scaling
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from unittest import mock
 
@@ -16,8 +16,10 @@ import tensorflow as tf
 import pyronn_layers as pl
 from pyronn_layers import _library
 
-from .measure import Measurement, best_times, measure
+from .measure import measure, time_over
 from .workloads import standard, updates
+
+Call = Callable[[], object]
 
 
 def arrays_for(geometry: pl.Geometry, batch: int) -> list[tf.Tensor]:
@@ -27,51 +29,53 @@ def arrays_for(geometry: pl.Geometry, batch: int) -> list[tf.Tensor]:
     ]
 
 
-def pair(geometry: pl.Geometry, batch: int = 1, channels: bool = False) -> list[Measurement]:
+def pair(geometry: pl.Geometry, batch: int = 1, channels: bool = False) -> list[Call]:
+    """`project` and `backproject`."""
     volume, sinogram = arrays_for(geometry, batch)
-    calls: list[Callable[[], object]] = [
-        lambda: pl.project(volume, geometry),
-        lambda: pl.backproject(sinogram, geometry),
+    if not channels:
+        return [partial(pl.project, volume, geometry), partial(pl.backproject, sinogram, geometry)]
+    volume, sinogram = (tf.experimental.numpy.moveaxis(x, 0, -1)[None] for x in (volume, sinogram))
+    return [
+        partial(pl.layers.Projection(geometry), volume),
+        partial(pl.layers.Backprojection(geometry), sinogram),
     ]
-    if channels:
-        volume, sinogram = (
-            tf.experimental.numpy.moveaxis(x, 0, -1)[None] for x in (volume, sinogram)
-        )
-        layers = pl.layers.Projection(geometry), pl.layers.Backprojection(geometry)
-        calls = [lambda: layers[0](volume), lambda: layers[1](sinogram)]
-    return [measure(call, 0.5)._replace(result=None) for call in calls]
 
 
-def shapes() -> None:
-    print(
-        "| work | GUPS, project / backproject | peak MiB | input + output, MiB |\n|---|--:|--:|--:|"
-    )
-    rows = [(f"fan, batch {batch}", standard("fan"), batch) for batch in (1, 2, 3, 5, 16, 17)]
-    rows += [("fan, 16 channels last", standard("fan"), 16)]
+def variations() -> Iterator[tuple[str, str, pl.Geometry, int]]:
+    """The kind of the standard row, what differs from it, the scan and the batch."""
+    for batch in (2, 3, 5, 16, 17):
+        yield "fan", f"batch {batch}", standard("fan"), batch
+    yield "fan", "16 channels last", standard("fan"), 16
     for kind, odd, large in (
         ("fan", (509, 701, 777), (1104, 1550, 1656)),
         ("cone", (253, 91, 371), (456, 160, 684)),
     ):
-        rows += [("cone", standard(kind), 1)] if kind == "cone" else []
         for pitch in (0.5, 2):
             bins = round(standard(kind).detector_shape[0] / pitch)
-            rows.append((f"{kind}, pitch {pitch}", standard(kind, pitch=pitch), 1))
-            rows.append(
-                (f"{kind}, pitch {pitch}, {bins} bins", standard(kind, pitch=pitch, bins=bins), 1)
-            )
+            yield kind, f"pitch {pitch}", standard(kind, pitch=pitch), 1
+            yield kind, f"pitch {pitch}, {bins} bins", standard(kind, pitch=pitch, bins=bins), 1
         for name, (size, views, bins) in (("odd sizes", odd), ("ten times the work", large)):
-            rows.append((f"{kind}, {name}", standard(kind, size=size, views=views, bins=bins), 1))
-    for name, geometry, batch in rows:
-        runs = pair(geometry, batch, "channels" in name)
-        rates = " / ".join(f"{updates(geometry, batch) / run.seconds / 1e9:.1f}" for run in runs)
-        arrays = batch * (np.prod(geometry.volume_shape) + np.prod(geometry.sinogram_shape)) / 2**18
-        print(
-            f"| {name} | {rates} | {max(run.peak_mib for run in runs):.0f} | {arrays:.0f} |",
-            flush=True,
+            yield kind, name, standard(kind, size=size, views=views, bins=bins), 1
+
+
+def shapes() -> None:
+    print(
+        "| work | rate over one standard image's, `project` / `backproject` | peak MiB "
+        "| input + output, MiB |\n|---|--:|--:|--:|"
+    )
+    for kind, name, geometry, batch in variations():
+        calls = pair(geometry, batch, "channels" in name)
+        peak = max(measure(call, 0).peak_mib for call in calls)
+        work = updates(geometry, batch) / updates(standard(kind), 1)
+        rates = " / ".join(
+            f"{work * time_over(usual, call):.2f}"
+            for usual, call in zip(pair(standard(kind)), calls, strict=True)
         )
+        arrays = batch * (np.prod(geometry.volume_shape) + np.prod(geometry.sinogram_shape)) / 2**18
+        print(f"| {kind}, {name} | {rates} | {peak:.0f} | {arrays:.0f} |", flush=True)
 
 
-def gradient_of(call: Callable[[], tf.Tensor], source: tf.Tensor) -> Callable[[], object]:
+def gradient_of(call: Callable[[], tf.Tensor], source: tf.Tensor) -> Call:
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(source)
         result = call()
@@ -79,7 +83,7 @@ def gradient_of(call: Callable[[], tf.Tensor], source: tf.Tensor) -> Callable[[]
     return lambda: tape.gradient(result, source, upstream)
 
 
-def on_one_thread(call: Callable[[], object]) -> None:
+def on_one_thread(call: Call) -> None:
     with mock.patch.object(
         _library, "follow_thread_setting", lambda: _library.exports.pyronn_set_thread_limit(1)
     ):
@@ -95,14 +99,10 @@ def ratios_of(kind: str, batch: int) -> str:
     backproject = partial(pl.backproject, sinogram, geometry)
     fbp = partial(pl.fbp, sinogram, geometry)
 
-    def over(slow: Callable[[], object], fast: Callable[[], object]) -> float:
-        times = best_times([slow, fast], 6)
-        return times[0] / times[1]
-
-    threads = [over(partial(on_one_thread, call), call) for call in (project, backproject)]
-    by_data = over(gradient_of(fbp, sinogram), fbp)
+    threads = [time_over(partial(on_one_thread, call), call) for call in (project, backproject)]
+    by_data = time_over(gradient_of(fbp, sinogram), fbp)
     by_geometry = [
-        over(gradient_of(partial(call.func, call.args[0], learnable), offset), call)
+        time_over(gradient_of(partial(call.func, call.args[0], learnable), offset), call)
         for call in (project, fbp)
     ]
     return "{:.2f} / {:.2f} | {:.1f} | {:.1f} / {:.1f}".format(*threads, by_data, *by_geometry)

@@ -47,7 +47,8 @@ def time_xla(quick: bool) -> None:
             shape = geometry.volume_shape if operator is pl.project else geometry.sinogram_shape
             data = tf.random.stateless_normal((batch, *shape), (0, 0))
             function = functools.partial(operator, geometry=geometry)
-            native, xla = best_times([called(function, data, jit) for jit in (False, True)], 8)
+            calls = [called(function, data, jit) for jit in (False, True)]
+            native, xla = best_times(calls, 0 if quick else 6)
             figures = f"{native * 1e3:.1f} | {xla * 1e3:.1f} | {xla / native:.2f}"
             print(f"| {kind}, batch {batch} | {operator.__name__} | {figures} |", flush=True)
 

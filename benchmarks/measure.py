@@ -39,7 +39,14 @@ def measure(call: Callable[[], Any], budget: float = 1.5) -> Measurement:
     return Measurement(min(times), peak, result)
 
 
-def best_times(calls: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
-    """The calls take turns, so that a busy spell hits them all."""
-    times = [[timeit.timeit(call, number=1) for call in calls] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
+def best_times(calls: Sequence[Callable[[], Any]], budget: float = 3.0) -> list[float]:
+    """The calls take turns, so that a busy spell hits them all. Each runs three times at least."""
+    rounds: list[list[float]] = []
+    while len(rounds) < 3 or sum(map(sum, rounds)) < budget:
+        rounds.append([timeit.timeit(call, number=1) for call in calls])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def time_over(first: Callable[[], Any], second: Callable[[], Any]) -> float:
+    times = best_times([first, second])
+    return times[0] / times[1]
