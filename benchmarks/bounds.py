@@ -37,7 +37,8 @@ def calls() -> Iterator[Callable[[], None]]:
     """Every operator on every workload."""
     module = harness.load()
     module.set_thread_limit(1)
-    kernels = harness.Kernels(module, module.instruction_sets()[0])
+    names = [name for name in module.instruction_sets() if name != "avx512"]  # Valgrind lacks it
+    kernels = harness.Kernels(module, names[0])
     for scan, batch in WORKLOADS.values():
         for operator in harness.OPERATORS:
             arrays = [np.ones(shape, np.float32) for shape in scan.shapes(operator, batch)]

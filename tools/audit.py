@@ -54,7 +54,9 @@ def _faults_of_dll(library: Path) -> Iterator[str]:
     print("  imports", ", ".join(imports))
     yield from (f"it imports {name}" for name in imports if not SYSTEM_DLLS.fullmatch(name))
     # Windows aligns the stack to 16 bytes only, so such a move crashes at random.
-    if re.search(r"vmov(aps|apd|dqa) .*(\).*%ymm|%ymm.*\()", output_of("objdump", "-d", library)):
+    if re.search(
+        r"vmov(aps|apd|dqa\d*) .*(\).*%[yz]mm|%[yz]mm.*\()", output_of("objdump", "-d", library)
+    ):
         yield "it moves AVX registers as if the stack were aligned"
 
 

@@ -30,9 +30,10 @@ def examine(name: str, wheels: Path, refresh: bool, tests: list[str] | None) -> 
         print(report, flush=True)
         facts = {line[:17].strip(): line[17:].strip() for line in report.splitlines()}
         platform, kernels = installation.platform, facts["instruction set"]
-        has_avx2 = platform != AARCH64 and " avx2" in Path("/proc/cpuinfo").read_text()
-        if has_avx2 and kernels != "avx2":
-            raise BuildError(f"this CPU has AVX2, but the kernels in use are {kernels}")
+        flags = [] if platform == AARCH64 else Path("/proc/cpuinfo").read_text().split()
+        best = "avx512" if "avx512vl" in flags else "avx2" if "avx2" in flags else "portable"
+        if kernels.split()[0] != best:
+            raise BuildError(f"this CPU suits the {best} kernels, but those in use are {kernels}")
 
         # Copies, so that the checkout's package cannot stand in for the installed one.
         for folder in ("tests", "examples"):

@@ -1,8 +1,8 @@
 // Linear resampling of a contiguous column at evenly spaced positions, and its transpose.
 //
-// A vector of outputs needs only a short window of the input. So each tap is one unaligned load and
-// a permute, or two of each where the step is up to 7/3, in place of a gather. The transpose is
-// written as a gather too: an output sums the few inputs whose hats reach it.
+// A vector of outputs needs only a short window of the input. So each tap is a permute of that
+// window, or of one for each half of the vector where the step is long, in place of a gather. The
+// transpose is written as a gather too: an output sums the few inputs whose hats reach it.
 #pragma once
 
 #include "src/core/optics_gradient.h"
@@ -13,8 +13,15 @@ namespace pyronn::PYRONN_TARGET {
 
 // Columns that are read have this many zeros on both sides. Columns that are written have room up
 // to a whole number of vectors.
-constexpr int kMargin = 16;
-constexpr float kMaxWindowStep = 2.33f;
+constexpr int kMargin = kOverreach;
+
+// So many windows serve a vector of shorter steps. Rounding cannot carry a position past their
+// ends.
+template <int kWindows>
+constexpr float kLongestStep = 0.9999f * (kWindow - 1) / (kLanes / kWindows - 1);
+// The most taps that the transpose of such steps takes.
+template <int kWindows>
+constexpr int kMostTaps = static_cast<int>(2 * kLongestStep<kWindows>) + 1;
 
 // Up to kLanes links, set up together. Each ties a `single` column to the blend of a `pair` of
 // neighbours: cell k of the single one meets position ramp(k) in the pair.
@@ -58,13 +65,14 @@ struct Window {
   Ints index;
   Vec fraction;
 
-  PYRONN_INLINE Vec tap(int64_t t) const {
-    const Vec low = permute(load(start[0] + t), index);
-    return kWindows == 1 ? low : join_halves(low, permute(load(start[kWindows - 1] + t), index));
+  // From the column that lies `offset` floats on.
+  PYRONN_INLINE Vec tap(int t, int64_t offset = 0) const {
+    const Vec low = pick(start[0] + offset, index, t);
+    return kWindows == 1 ? low : join_halves(low, pick(start[kWindows - 1] + offset, index, t));
   }
-  PYRONN_INLINE void taps(int64_t t, Vec& left, Vec& right) const {
-    left = tap(t);
-    right = tap(t + 1);
+  PYRONN_INLINE void taps(int64_t offset, Vec& left, Vec& right) const {
+    left = tap(0, offset);
+    right = tap(1, offset);
   }
 };
 
@@ -74,8 +82,8 @@ struct Scattered {
   uint32_t cells[kLanes];
   Vec fraction;
 
-  PYRONN_INLINE void taps(int64_t t, Vec& left, Vec& right) const {
-    load_pairs(start + t, cells, left, right);
+  PYRONN_INLINE void taps(int64_t offset, Vec& left, Vec& right) const {
+    load_pairs(start + offset, cells, left, right);
   }
 };
 
@@ -113,18 +121,17 @@ PYRONN_INLINE void slide(const float* column, int size, Ramp<float> ramp, Range 
   }
 }
 
-// One window serves a vector only if rounding cannot carry a position past its end.
-PYRONN_INLINE bool fits_one_window(float step) { return magnitude(step) < 0.9999f; }
+template <int kWindows>
+PYRONN_INLINE bool fits(float step) {
+  return kHasPermute && magnitude(step) < kLongestStep<kWindows>;
+}
 
 // slide(), by the fastest way that the step allows.
 template <class Visit>
 PYRONN_INLINE void resample(const float* column, int size, Ramp<float> ramp, Range vectors,
                             const Visit& visit) {
-  if (kHasPermute && fits_one_window(ramp.step))
-    return slide<1>(column, size, ramp, vectors, visit);
-  if (kHasPermute && magnitude(ramp.step) < kMaxWindowStep) {
-    return slide<2>(column, size, ramp, vectors, visit);
-  }
+  if (fits<1>(ramp.step)) return slide<1>(column, size, ramp, vectors, visit);
+  if (fits<2>(ramp.step)) return slide<2>(column, size, ramp, vectors, visit);
   for (int k = vectors.begin * kLanes; k < vectors.end * kLanes; k += kLanes) {
     const Vec output = lane_numbers() + static_cast<float>(k);
     const Vec position =
@@ -158,6 +165,8 @@ PYRONN_INLINE void for_each_link(const Links& links, const Mix& mix, const Read&
     for (int k = inputs.begin[link] * kLanes, end = inputs.end[link] * kLanes; k < end;
          k += kLanes) {
       __builtin_prefetch((k & kLanes ? next_b : next_a) + k);
+      if (sizeof(Vec) == 64)
+        __builtin_prefetch((k & kLanes ? next_a : next_b) + k);  // a whole line
       mixer(k, load(a + k), load(b + k));
     }
     read(link, outputs[link]);
@@ -248,18 +257,13 @@ inline void spread_links(const Links& links) {
         add(k, fmadd(window.tap(count - 1), -minimum(distance(count - 1, -2), Vec{}), sum));
       });
     };
-    if (kHasPermute && reaches[link] < kMaxWindowStep) {
-      if (fits_one_window(reaches[link])) {
-        windowed(Constant<1>{}, Constant<2>{});
-      } else if (taps <= 2) {
-        windowed(Constant<2>{}, Constant<2>{});
-      } else if (taps == 3) {
-        windowed(Constant<2>{}, Constant<3>{});
-      } else if (taps == 4) {
-        windowed(Constant<2>{}, Constant<4>{});
-      } else {
-        windowed(Constant<2>{}, Constant<5>{});
-      }
+    if (fits<1>(reaches[link])) {
+      with_constant<2, kMostTaps<1>>(taps, [&](auto count) { windowed(Constant<1>{}, count); });
+      continue;
+    }
+    if (fits<2>(reaches[link])) {
+      with_constant<kMostTaps<1>, kMostTaps<2>>(
+          taps, [&](auto count) { windowed(Constant<2>{}, count); });
       continue;
     }
     for (int k = vectors.begin * kLanes; k < vectors.end * kLanes; k += kLanes) {

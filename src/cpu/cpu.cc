@@ -17,13 +17,14 @@ constexpr double kUpdatesPerThread = 1 << 18;
 constexpr int64_t kSpareFloats = int64_t{8} << 20;
 
 #ifdef __x86_64__
-bool has_avx2_and_fma() {
+// Whether the CPU has AVX, FMA and these further features, and the system saves these registers.
+bool supports(unsigned features, unsigned registers) {
   unsigned a = 0, b = 0, c = 0, d = 0;
   constexpr unsigned kNeeded = bit_FMA | bit_OSXSAVE | bit_AVX;
   if (!__get_cpuid(1, &a, &b, &c, &d) || (c & kNeeded) != kNeeded) return false;
   asm("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-  if ((a & 6) != 6) return false;  // the system does not save the wide registers
-  return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
+  if ((a & registers) != registers) return false;
+  return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & features) == features;
 }
 #endif
 
@@ -32,7 +33,7 @@ class Schedule {
  public:
   // `item_floats` is how much of each item a job repacks. Without `has_single_kernel`, no item is
   // better off alone.
-  Schedule(Operator op, const Plan& plan, int lanes, int64_t item_floats,
+  Schedule(Operator op, const Plan& plan, const Kernels& kernels, int64_t item_floats,
            bool has_single_kernel = true)
       : plan_(plan), items_(plan.batch * plan.slices / plan.geometries), item_floats_(item_floats) {
     const double updates = 1.0 * plan.batch * plan.slices * plan.sizes.views *
@@ -41,12 +42,13 @@ class Schedule {
       threads_ = static_cast<int>(std::min<double>(thread_count(), updates / kUpdatesPerThread));
     }
     // A geometry's items go into jobs of full width, then one of the rest. Items that would leave
-    // most of a vector empty go one by one, the sooner where the kernel for one is strong.
+    // most of a vector empty go one by one.
     if (plan.layout != Layout::kPlanar) return;
+    const int lanes = kernels.lanes;
     width_ = 2 * lanes;
     if (!has_single_kernel) return;
     const int64_t odd = items_ % lanes;
-    const bool few = (op == Operator::kBackproject ? 2 : 3) * (items_ % width_) <= lanes;
+    const bool few = items_ % width_ <= kernels.most_singles[static_cast<int>(op)];
     if (few || (lanes - odd) * item_floats > kSpareFloats) singles_ = odd;
   }
 
@@ -107,7 +109,9 @@ const std::vector<const Kernels*>& available_kernels() {
   static const auto* const list = [] {
     auto* kernels = new std::vector<const Kernels*>;
 #ifdef __x86_64__
-    if (has_avx2_and_fma()) kernels->push_back(&kAvx2Kernels);
+    constexpr unsigned kAvx512 = bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512VL;
+    if (supports(kAvx512, 0xe6)) kernels->push_back(&kAvx512Kernels);
+    if (supports(bit_AVX2, 0x06)) kernels->push_back(&kAvx2Kernels);
 #endif
     kernels->push_back(&kPortableKernels);
     return kernels;
@@ -119,7 +123,7 @@ void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output
                 const Kernels& kernels) {
   if (plan.batch == 0) return;
   const bool reads_volume = makes_sinogram(op);
-  const Schedule schedule(op, plan, kernels.lanes,
+  const Schedule schedule(op, plan, kernels,
                           reads_volume ? plan.volume_cells() : plan.sinogram_cells());
   const int64_t parts = schedule.jobs_per_geometry();
   schedule.run(plan.geometries * parts, [&](int64_t task, int threads) {
@@ -132,7 +136,7 @@ void geometry_gradient_on_cpu(Operator op, const Scan& scan, const float* volume
   const Plan plan = make_plan(scan);
   std::vector<ViewGradient> views(plan.views.size());
   if (plan.batch > 0) {
-    const Schedule schedule(op, plan, kernels.lanes, plan.volume_cells() + plan.sinogram_cells(),
+    const Schedule schedule(op, plan, kernels, plan.volume_cells() + plan.sinogram_cells(),
                             plan.slices == 1);
     schedule.run(plan.geometries, [&](int64_t geometry, int threads) {
       for (int64_t part = 0; part < schedule.jobs_per_geometry(); ++part) {

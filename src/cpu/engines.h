@@ -137,7 +137,7 @@ struct LineEngine {
         [&](int k) {
           for (int lane = 0; lane < kLanes; ++lane) {
             float* sum = row + size_t{cells[k][lane]} * 2;
-            const float* share = shares[k] + (lane & 2 ? kLanes : 0) + (lane & 4) + (lane & 1) * 2;
+            const float* share = shares[k] + (lane & 2 ? kLanes : 0) + (lane & ~3) + (lane & 1) * 2;
             store(sum, load<Pair>(sum) + load<Pair>(share));
           }
           row += stride;
@@ -386,7 +386,7 @@ struct PlaneEngine {
         [&](int k) {
           for (int lane = 0; lane < kLanes; ++lane) {
             float* sum = row + size_t{cells[k][lane]} * 4;
-            store(sum, load<Quad>(sum) + load<Quad>(shares[k][lane & 3] + (lane & 4)));
+            store(sum, load<Quad>(sum) + load<Quad>(shares[k][lane & 3] + (lane & ~3)));
           }
           row += stride;
         });
@@ -430,8 +430,8 @@ class PackedInput {
  public:
   PackedInput(const Job& job, const Stack& stack)
       : table_(lay_out<Engine>({0, stack.rows}, {0, stack.nq}, {0, stack.np}, Engine::kWidth)),
-        // The last packet of the last row may reach past its end.
-        memory_(stack.rows * table_.row_stride + kLanes * Engine::kWidth) {
+        // The last packet and the last window of the last row may reach past its end.
+        memory_(stack.rows * table_.row_stride + kLanes * Engine::kWidth + kOverreach) {
     table_.data = memory_.data();
     fill_zero(table_.row(stack.rows), kLanes * Engine::kWidth);
     parallel_for(ceil_div(stack.rows, 16), job.threads, [&](int64_t task, int) {

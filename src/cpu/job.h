@@ -29,7 +29,8 @@ struct Job : Sizes {
 // The kernels, as compiled for one instruction set.
 struct Kernels {
   const char* name;
-  int lanes;  // a job takes up to twice as many items
+  int lanes;  // of the narrowest kernel for a batch; a job takes up to twice as many items
+  int most_singles[4];  // for each Operator: so few items are faster one by one than in that kernel
   void (*run)(Operator op, const Job& job);
   // Adds to each view's gradient. The two jobs differ in their inputs alone.
   void (*differentiate)(Operator op, const Job& volume, const Job& sinogram, ViewGradient* views);
@@ -37,7 +38,7 @@ struct Kernels {
 
 extern const Kernels kPortableKernels;
 #ifdef __x86_64__
-extern const Kernels kAvx2Kernels;
+extern const Kernels kAvx2Kernels, kAvx512Kernels;
 #endif
 
 }  // namespace pyronn

@@ -13,13 +13,15 @@
 
 namespace pyronn::PYRONN_TARGET {
 
+// The vectors that the most items of a job fill.
+constexpr int kMostVectors = std::min(2, kMaxItems / kLanes);
+
 // Calls body(engine) with the engine for a planar or a general job.
 template <class Body>
 void with_engine(const Job& job, const Body& body) {
   if (job.layout == Layout::kGeneral) return body(PlaneEngine{});
   if (job.items == 1) return body(LineEngine{});
-  if (job.items <= kLanes) return body(BatchEngine<1>{});
-  body(BatchEngine<2>{});
+  job.items <= kLanes ? body(BatchEngine<1>{}) : body(BatchEngine<kMostVectors>{});
 }
 
 inline void run(Operator op, const Job& job) {
@@ -51,8 +53,8 @@ inline void differentiate(Operator op, const Job& volume, const Job& sinogram,
   }
   if (volume.slices > 1) {
     const bool wide = volume.items > kLanes;
-    const auto rays = wide ? stack_ray_gradient<2> : stack_ray_gradient<1>;
-    const auto voxels = wide ? stack_voxel_gradient<2> : stack_voxel_gradient<1>;
+    const auto rays = wide ? stack_ray_gradient<kMostVectors> : stack_ray_gradient<1>;
+    const auto voxels = wide ? stack_voxel_gradient<kMostVectors> : stack_voxel_gradient<1>;
     return (is_ray_driven(op) ? rays : voxels)(volume, sinogram, views);
   }
   with_engine(volume, [&](auto engine) {

@@ -19,5 +19,6 @@
 #pragma GCC pop_options
 #endif
 
-const pyronn::Kernels pyronn::kAvx2Kernels{"avx2", avx2::kLanes, avx2::run, avx2::differentiate};
+const pyronn::Kernels pyronn::kAvx2Kernels{
+    "avx2", avx2::kLanes, {2, 4, 2, 2}, avx2::run, avx2::differentiate};
 #endif

@@ -5,5 +5,5 @@
 
 #include "src/cpu/kernels.h"
 
-const pyronn::Kernels pyronn::kPortableKernels{"portable", portable::kLanes, portable::run,
-                                               portable::differentiate};
+const pyronn::Kernels pyronn::kPortableKernels{
+    "portable", portable::kLanes, {1, 2, 1, 1}, portable::run, portable::differentiate};

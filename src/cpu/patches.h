@@ -1,7 +1,7 @@
 // The gather of coverage.h for one image.
 //
-// A vector holds a patch of 4 x 2 voxels. Those see so few detector cells that each tap is one
-// unaligned load and a permute. This is about twice as fast as the scatter of engines.h.
+// A vector holds a patch of 4 x 2 or 4 x 4 voxels. Those see so few detector cells that each tap is
+// a permute of a short window. This is about twice as fast as the scatter of engines.h.
 #pragma once
 
 #include "src/cpu/columns.h"
@@ -10,24 +10,26 @@
 
 namespace pyronn::PYRONN_TARGET {
 
-// One window serves a patch whose rays lie this near to their voxels' shadows, and two any other.
-constexpr float kOneWindowReach = 1.7f;
+// A voxel's shadow may lie this far from that of the point that its window is centred on.
+constexpr float kHalfWindow = 0.5f * (kWindow - 1);
 
-// A tile's patches, with their sums. Lanes 0 to 3 are a patch's left 2 x 2 voxels.
+// A tile's patches, with their sums. The low half of a vector is a patch's two left columns.
 class Patches {
  public:
-  static constexpr int kSide = 32, kMost = kSide * kSide / 8;
+  static constexpr int kSide = 32, kRows = kLanes < 16 ? 2 : 4, kMost = kSide * kSide / 4 / kRows;
+  // One window serves a patch whose rays lie this near to their voxels' shadows, and two any other.
+  static constexpr float kOneWindowReach = (kHalfWindow - 0.1f) / (1 + kRows / 2);
 
   PYRONN_INLINE Patches(const Job& job, Range ys, Range xs)
-      : across_(ceil_div(count_of(xs), 4)), count_(across_ * ceil_div(count_of(ys), 2)) {
+      : across_(ceil_div(count_of(xs), 4)), count_(across_ * ceil_div(count_of(ys), kRows)) {
     for (int k = 0; k < round_up(count_, kLanes); ++k) {
       x_[k] = xs.begin + k % across_ * 4 + 1.5f - middle(job.n[0]);
-      y_[k] = ys.begin + k / across_ * 2 + 0.5f - middle(job.n[1]);
+      y_[k] = ys.begin + k / across_ * kRows + 0.5f * (kRows - 1) - middle(job.n[1]);
       sums_[k] = Vec{};
     }
     for (int lane = 0; lane < kLanes; ++lane) {
-      dx_[lane] = lane / 4 * 2 + lane % 2 - 1.5f;
-      dy_[lane] = lane / 2 % 2 - 0.5f;
+      dx_[lane] = lane / (2 * kRows) * 2 + lane % 2 - 1.5f;
+      dy_[lane] = lane / 2 % kRows - 0.5f * (kRows - 1);
     }
   }
 
@@ -51,7 +53,8 @@ class Patches {
       for (int w = 0; w < kWindows; ++w) {
         const float shift = kWindows == 1 ? 0 : 2 * w - 1;
         const Vec centre = (across + shift * view.across[0]) / (depth + shift * view.depth[0]);
-        const Vec start = round_down(clamp(centre + (middle(nu) + lead - 3.5f), -kMargin, nu));
+        const Vec start =
+            round_down(clamp(centre + (middle(nu) + lead - kHalfWindow), -kMargin, nu));
         store(starts[w] + k, truncate(start));
         store(phases[w] + k, (middle(nu) - start) + lead);
         store(widths[w] + k, fmadd(start, splat<Vec>(slope), splat<Vec>(width)));
@@ -88,7 +91,8 @@ class Patches {
   }
 
   PYRONN_INLINE float sum(int y, int x) const {
-    return sums_[y / 2 * across_ + x / 4][(x / 2 % 2 * 4 + y % 2 * 2 + x % 2) % kLanes];
+    return sums_[y / kRows * across_ + x / 4]
+                [((x / 2 % 2 * kRows + y % kRows) * 2 + x % 2) % kLanes];
   }
 
  private:
@@ -134,7 +138,8 @@ inline void backproject_patches(const Job& job) {
         [&](Range, Range ys, Range xs, float*) {
           Patches patches(job, ys, xs);
           const Span<float> box_x = span_of({xs.begin, round_up(xs.end, 4)}, job.n[0], 0);
-          const Span<float> box_y = span_of({ys.begin, round_up(ys.end, 2)}, job.n[1], 0);
+          const Span<float> box_y =
+              span_of({ys.begin, round_up(ys.end, Patches::kRows)}, job.n[1], 0);
           const auto add_view = [&](auto cone, int index) {
             const View& view = job.view[index];
             const Coverage coverage(view, box_x, box_y);
@@ -144,9 +149,10 @@ inline void backproject_patches(const Job& job) {
               return;
             if (reach <= 1) return patches.add<cone, 1, 2>(view, axis, coverage, row, job.nu);
             if (reach <= 1.5f) return patches.add<cone, 1, 3>(view, axis, coverage, row, job.nu);
-            if (reach < kOneWindowReach)
+            if (reach < minimum(Patches::kOneWindowReach, 2))
               return patches.add<cone, 1, 4>(view, axis, coverage, row, job.nu);
-            patches.add<cone, 2, 0>(view, axis, coverage, row, job.nu);
+            patches.add < cone,
+                Patches::kOneWindowReach<kMostReach ? 2 : 1, 0>(view, axis, coverage, row, job.nu);
           };
           for (int index = 0; index < job.views; ++index) {
             if (used[index].low > used[index].high) continue;

@@ -23,6 +23,15 @@ PYRONN_INLINE T hat(T distance) {
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
 
+// Calls body(constant) with the value, clamped from kLeast to kMost, as a Constant.
+template <int kLeast, int kMost, class Body>
+PYRONN_INLINE void with_constant(int value, const Body& body) {
+  if constexpr (kLeast < kMost) {
+    if (value > kLeast) return with_constant<kLeast + 1, kMost>(value, body);
+  }
+  body(Constant<kLeast>{});
+}
+
 PYRONN_INLINE Ints truncate(Vec a) { return __builtin_convertvector(a, Ints); }
 
 template <class T = Vec>

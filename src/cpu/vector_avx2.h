@@ -5,6 +5,7 @@ namespace pyronn::avx2 {
 
 constexpr int kLanes = 8;
 constexpr bool kHasPermute = true;
+constexpr int kWindow = 8, kOverreach = 16;
 using Vec = float __attribute__((vector_size(32)));
 using Ints = int32_t __attribute__((vector_size(32)));
 using Indices = uint32_t __attribute__((vector_size(32)));
@@ -18,9 +19,10 @@ PYRONN_INLINE Vec round_down(Vec a) { return _mm256_floor_ps(a); }
 PYRONN_INLINE Vec fraction_of(Vec a) { return a - round_down(a); }
 PYRONN_INLINE Vec lane_numbers() { return Vec{0, 1, 2, 3, 4, 5, 6, 7}; }
 
-PYRONN_INLINE Vec permute(Vec window, Ints index) {
-  asm("" : "+x"(window));  // on AMD a memory operand makes the permute half as slow again
-  return _mm256_permutevar8x32_ps(window, (__m256i)index);
+PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
+  Vec cells = _mm256_loadu_ps(window + tap);
+  asm("" : "+x"(cells));  // on AMD a memory operand makes the permute half as slow again
+  return _mm256_permutevar8x32_ps(cells, (__m256i)index);
 }
 
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return _mm256_blend_ps(low, high, 0xf0); }

@@ -4,7 +4,8 @@
 namespace pyronn::portable {
 
 constexpr int kLanes = 4;
-constexpr bool kHasPermute = false;  // whether permute() is fast enough to replace load_pairs()
+constexpr int kWindow = 4, kOverreach = 16;
+constexpr bool kHasPermute = false;  // whether pick() is fast enough to replace load_pairs()
 using Vec = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
 using Indices = uint32_t __attribute__((vector_size(16)));
@@ -37,16 +38,18 @@ PYRONN_INLINE Vec fraction_of(Vec a) {
   return a - __builtin_convertvector(__builtin_convertvector(a, Ints), Vec);
 }
 
-// window[index[k] % kLanes] in lane k.
-PYRONN_INLINE Vec permute(Vec window, Ints index) {
-  index &= 3;
+// window[index[k] + tap] in lane k, for an index below kWindow and a tap below 8. It reads no more
+// than the window's first kOverreach floats, and any other index gives one of those.
+PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
+  index = (index & 3) + tap;
   return Vec{window[index[0]], window[index[1]], window[index[2]], window[index[3]]};
 }
 
 // The low half of one vector and the high half of another.
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return Vec{low[0], low[1], high[2], high[3]}; }
 
-// base[index[k]] in lane k of `first`, and base[index[k] + 1] in that of `second`.
+// base[index[k]] in lane k of `first`, and base[index[k] + 1] in that of `second`. It may read
+// kOverreach floats from any of the indices.
 PYRONN_INLINE void load_pairs(const float* base, const uint32_t* index, Vec& first, Vec& second) {
   using Doubles = double __attribute__((vector_size(16)));
   double pairs[4];

@@ -8,7 +8,7 @@ def module():
     return harness.load()
 
 
-@pytest.fixture(scope="session", params=["avx2", "portable"])
+@pytest.fixture(scope="session", params=["avx512", "avx2", "portable"])
 def cpu(request, module):
     if request.param not in module.instruction_sets():
         pytest.skip(f"this CPU cannot run {request.param}")
