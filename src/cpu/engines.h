@@ -103,7 +103,7 @@ struct LineEngine {
         },
         [&](int k) {
           Vec a, b;
-          load_pairs(row, cells[k], a, b);
+          load_pairs<true>(row, cells[k], a, b);
           const Vec value = fmadd(b - a, fraction[k], a);
           sum = Packet::kWeighted ? fmadd(value, weight[k], sum) : sum + value;
           row += stride;
@@ -135,7 +135,9 @@ struct LineEngine {
           store(shares[k] + kLanes, zip_high(left, right));
         },
         [&](int k) {
-          for (int lane = 0; lane < kLanes; ++lane) {
+          for (int turn = 0; turn < kLanes; ++turn) {
+            // Neighbours often share a cell, so they go some turns apart.
+            const int lane = kLanes == 16 ? turn % 4 * 4 + turn / 4 : turn;
             float* sum = row + size_t{cells[k][lane]} * 2;
             const float* share = shares[k] + (lane & 2 ? kLanes : 0) + (lane & ~3) + (lane & 1) * 2;
             store(sum, load<Pair>(sum) + load<Pair>(share));
@@ -156,7 +158,7 @@ struct LineEngine {
         count_of(rows), [&](int k) { store(cells[k], ruler.split(walk.next().p, fraction[k])); },
         [&](int k) {
           Vec a, b;
-          load_pairs(table.row(rows.begin + k), cells[k], a, b);
+          load_pairs<true>(table.row(rows.begin + k), cells[k], a, b);
           visit(rows.begin + k,
                 Probe<Vec>{fmadd(b - a, fraction[k], a) * value, (b - a) * value, {}});
         });

@@ -28,6 +28,7 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return _mm256_blend_ps(low, high, 0xf0); }
 
 // Broadcasts and blends run on more ports than inserts, and far faster than a hardware gather.
+template <bool kClose = false>
 PYRONN_INLINE void load_pairs(const float* base, const uint32_t* index, Vec& first, Vec& second) {
   Vec pairs[8];
   for (int k = 0; k < 8; ++k) {

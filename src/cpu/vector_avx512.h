@@ -31,11 +31,13 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return _mm512_mask_blend_ps(0xff00, low, high); }
 
-// Neighbouring points mostly fall into one window, which spares sixteen loads.
+// Close points mostly fall into one window, which spares sixteen loads.
+template <bool kClose = false>
 PYRONN_INLINE void load_pairs(const float* base, const uint32_t* index, Vec& first, Vec& second) {
   const uint32_t start = std::min(index[0], index[kLanes - 1]);
   const Indices near = (Indices)_mm512_loadu_si512(index) - start;
-  if (__builtin_expect(!_mm512_cmpgt_epu32_mask((__m512i)near, _mm512_set1_epi32(kOverreach - 2)),
+  if (kClose &&
+      __builtin_expect(!_mm512_cmpgt_epu32_mask((__m512i)near, _mm512_set1_epi32(kOverreach - 2)),
                        1)) {
     first = pick(base + start, (Ints)near, 0);
     second = pick(base + start, (Ints)near, 1);

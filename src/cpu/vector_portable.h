@@ -48,8 +48,9 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 // The low half of one vector and the high half of another.
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return Vec{low[0], low[1], high[2], high[3]}; }
 
-// base[index[k]] in lane k of `first`, and base[index[k] + 1] in that of `second`. It may read
-// kOverreach floats from any of the indices.
+// base[index[k]] in lane k of `first`, and base[index[k] + 1] in that of `second`. kClose says that
+// the indices tend to lie near each other, and lets it read kOverreach floats from any of them.
+template <bool kClose = false>
 PYRONN_INLINE void load_pairs(const float* base, const uint32_t* index, Vec& first, Vec& second) {
   using Doubles = double __attribute__((vector_size(16)));
   double pairs[4];
