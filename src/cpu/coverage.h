@@ -52,14 +52,15 @@ struct Coverage {
 };
 
 // Whether the gather applies, with the depth changing by at most this share from voxel to voxel.
-inline bool can_gather(const Job& job, float slope) {
+// The shadows of neighbouring voxels then lie less than `reach` apart.
+inline bool can_gather(const Job& job, float slope, float reach = kMostReach) {
   if (job.layout != Layout::kPlanar || job.optics == Optics::kCurved) return false;
   if (std::max({job.n[0], job.n[1], job.nu}) > kLargestForGather) return false;
   const Span<float> xs = span_of({0, job.n[0]}, job.n[0], 3),
                     ys = span_of({0, job.n[1]}, job.n[1], 1);
   return std::all_of(job.view, job.view + job.views, [&](const View& view) {
     const Coverage all(view, xs, ys);
-    return all.reach < kMostReach &&
+    return all.reach < reach &&
            magnitude(view.depth[0]) + magnitude(view.depth[1]) <= slope * all.nearest;
   });
 }

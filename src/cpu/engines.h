@@ -55,9 +55,11 @@ class Ruler {
   PYRONN_INLINE explicit Ruler(Range range)
       : low_(splat<Vec>(range.begin)), high_(splat<Vec>(range.end + kBorder)) {}
 
+  PYRONN_INLINE Vec confine(Vec position) const { return minimum(maximum(position, low_), high_); }
+
   // The cell counts from the border of the whole array, not from that of the window.
   PYRONN_INLINE Indices split(Vec position, Vec& fraction) const {
-    const Vec inside = minimum(maximum(position, low_), high_);
+    const Vec inside = confine(position);
     fraction = fraction_of(inside);
     return (Indices)truncate(inside);
   }
@@ -78,6 +80,10 @@ PYRONN_INLINE void pipeline(int count, const First& first, const Second& second)
   }
   for (int k = count - lead; k < count; ++k) second(k);
 }
+
+// The order of a scatter. Neighbours often share a cell, so in a long packet they go some turns
+// apart.
+PYRONN_INLINE int lane_of(int turn) { return kLanes == 16 ? turn % 4 * 4 + turn / 4 : turn; }
 
 // One 2D item. A gather loads both taps of a point at once. A scatter keeps both taps' sums in one
 // cell, so that updates never overlap in part, which would defeat store forwarding.
@@ -136,8 +142,7 @@ struct LineEngine {
         },
         [&](int k) {
           for (int turn = 0; turn < kLanes; ++turn) {
-            // Neighbours often share a cell, so they go some turns apart.
-            const int lane = kLanes == 16 ? turn % 4 * 4 + turn / 4 : turn;
+            const int lane = lane_of(turn);
             float* sum = row + size_t{cells[k][lane]} * 2;
             const float* share = shares[k] + (lane & 2 ? kLanes : 0) + (lane & ~3) + (lane & 1) * 2;
             store(sum, load<Pair>(sum) + load<Pair>(share));
@@ -307,6 +312,31 @@ struct BatchEngine {
   static float* fold(float* line, int, uint32_t) { return line; }
 };
 
+// What each point of a packet adds to a cell of four sums.
+class Quads {
+ public:
+  PYRONN_INLINE void set(Indices cells, Vec a, Vec b, Vec c, Vec d) {
+    store(cells_, cells);
+    store(shares_[0], zip_low(zip_low(a, c), zip_low(b, d)));
+    store(shares_[1], zip_high(zip_low(a, c), zip_low(b, d)));
+    store(shares_[2], zip_low(zip_high(a, c), zip_high(b, d)));
+    store(shares_[3], zip_high(zip_high(a, c), zip_high(b, d)));
+  }
+
+  PYRONN_INLINE void add_to(float* row) const {
+    using Quad = float __attribute__((vector_size(16)));
+    for (int turn = 0; turn < kLanes; ++turn) {
+      const int lane = lane_of(turn);
+      float* sum = row + size_t{cells_[lane]} * 4;
+      store(sum, load<Quad>(sum) + load<Quad>(shares_[lane & 3] + (lane & ~3)));
+    }
+  }
+
+ private:
+  alignas(sizeof(Vec)) uint32_t cells_[kLanes];
+  float shares_[4][kLanes];
+};
+
 // One 3D item, whose rows are planes: LineEngine with four taps.
 struct PlaneEngine {
   static constexpr bool kPlanes = true;
@@ -362,9 +392,7 @@ struct PlaneEngine {
   template <class Packet>
   static PYRONN_INLINE void scatter(const Table& table, Range rows, const Packet& packet,
                                     const float* values) {
-    using Quad = float __attribute__((vector_size(16)));
-    alignas(64) uint32_t cells[kRun][kLanes];
-    alignas(64) float shares[kRun][4][kLanes];
+    Quads quads[kRun];
     const Vec value = load(values) * packet.scale();
     const Grid grid(table);
     auto walk = packet.walk(rows.begin);
@@ -375,21 +403,15 @@ struct PlaneEngine {
         [&](int k) {
           const Spot spot = walk.next();
           Vec fp, fq;
-          store(cells[k], grid.split(spot, fp, fq));
+          const Indices cells = grid.split(spot, fp, fq);
           const Vec whole = Packet::kWeighted ? value * spot.weight : value;
           const Vec upper = whole * fq, lower = fmadd(-whole, fq, whole);
           const Vec b = lower * fp, a = fmadd(-lower, fp, lower);
           const Vec d = upper * fp, c = fmadd(-upper, fp, upper);
-          store(shares[k][0], zip_low(zip_low(a, c), zip_low(b, d)));
-          store(shares[k][1], zip_high(zip_low(a, c), zip_low(b, d)));
-          store(shares[k][2], zip_low(zip_high(a, c), zip_high(b, d)));
-          store(shares[k][3], zip_high(zip_high(a, c), zip_high(b, d)));
+          quads[k].set(cells, a, b, c, d);
         },
         [&](int k) {
-          for (int lane = 0; lane < kLanes; ++lane) {
-            float* sum = row + size_t{cells[k][lane]} * 4;
-            store(sum, load<Quad>(sum) + load<Quad>(shares[k][lane & 3] + (lane & ~3)));
-          }
+          quads[k].add_to(row);
           row += stride;
         });
   }

@@ -8,6 +8,7 @@
 #include "src/cpu/patches.h"
 #include "src/cpu/ray_driven.h"
 #include "src/cpu/stack_gradient.h"
+#include "src/cpu/twins.h"
 #include "src/cpu/upright.h"
 #include "src/cpu/voxel_driven.h"
 
@@ -27,6 +28,7 @@ void with_engine(const Job& job, const Body& body) {
 inline void run(Operator op, const Job& job) {
   if (job.layout == Layout::kUpright) return run_upright(op, job);
   if (op == Operator::kBackproject && suits_patches(job)) return backproject_patches(job);
+  if (op == Operator::kVoxelProject && suits_twins(job)) return voxel_project_twins(job);
   with_engine(job, [&](auto engine) {
     using Engine = decltype(engine);
     switch (op) {

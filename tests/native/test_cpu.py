@@ -68,6 +68,23 @@ def test_many_tiles_transpose_and_agree_across_layouts(cpu, kind, batch):
         )
 
 
+@pytest.mark.parametrize("kind", ["parallel", "fan", "cone"])
+def test_every_pitch_agrees_with_the_general_layout(module, cpu, kind):
+    """The pitch decides how many windows and taps a kernel takes."""
+    reference = harness.Kernels(module, "portable")
+    for pitch in np.geomspace(0.22, 4.5, 41):
+        angles, bins = np.radians([0, 20, 45, 110, 135, 260]), round(60 / pitch) + 12
+        source = () if kind == "parallel" else (300, 300.1)
+        vectors = scans.orbit(angles, (pitch, pitch * (-1) ** bins), *source)
+        shapes = ((70, 5, 6), (bins, 21)) if kind == "cone" else ((1, 67, 53), (1, bins))
+        scan = scans.Scan(*shapes, vectors[None], "cone" if source else "parallel")
+        for operator in OPERATORS:
+            data = scan.noise(operator, 1)
+            general = reference.apply(operator, scan, data, fastest="general")
+            assert scans.distance(cpu.apply(operator, scan, data), general) < 1e-4
+            assert cpu.layout == KINDS[kind]
+
+
 @pytest.mark.parametrize(("kind", "batch"), [("fan", 1), ("fan", 140), ("cone", 1), ("tilted", 1)])
 def test_results_do_not_depend_on_the_threads(module, fastest_cpu, kind, batch):
     scan, results = sizeable(kind), []
