@@ -69,8 +69,13 @@ def prepare(geometry: Geometry, weighting: str) -> tuple[Geometry, Weights]:
     return scan, find_weights(scan, weighting)
 
 
-def weigh_and_filter(data: tf.Tensor, weights: Weights, filter: Any) -> tf.Tensor:
-    """From `[batch, view, v, u]` to the same with the weights' margin on both sides of u."""
+def weigh_and_filter(
+    data: tf.Tensor, weights: Weights, filter: Any, frugal: bool = False
+) -> tf.Tensor:
+    """From `[batch, view, v, u]` to the same with the weights' margin on both sides of u.
+
+    Eager `frugal` calls hold no more memory afterwards, however many shapes they come in.
+    """
     batch, views, rows, columns = dimensions(data)
     geometries = weights.views.shape[0]
     if geometries is None:
@@ -81,7 +86,7 @@ def weigh_and_filter(data: tf.Tensor, weights: Weights, filter: Any) -> tf.Tenso
     grouped = (
         [1, batch * views * rows] if kernel.shape[0] == 1 else [geometries, items * views * rows]
     )
-    data = filters.convolve(tf.reshape(data, [*grouped, columns]), kernel, weights.margin)
+    data = filters.convolve(tf.reshape(data, [*grouped, columns]), kernel, weights.margin, frugal)
     width = columns + 2 * weights.margin
     if weights.kept is not None:
         data = tf.reshape(data, [geometries, items, views, rows, width]) * per_item(weights.kept)

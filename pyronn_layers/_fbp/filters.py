@@ -22,6 +22,8 @@ WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 # On a CPU a matrix product beats TensorFlow's FFT for rows up to about this long.
 _LONGEST_PRODUCT = 1280
+# oneDNN keeps about 1 MB for each shape that it has multiplied, so a frugal product has only one.
+_FRUGAL_ROWS = 256
 
 
 def _padded(lags: int) -> int:
@@ -73,18 +75,22 @@ def _inverse_transform(response: tf.Tensor, lags: int) -> tf.Tensor:
     return tf.reduce_sum(response[:, None] * cosines, 0)
 
 
-def convolve(rows: tf.Tensor, kernel: tf.Tensor, margin: int = 0) -> tf.Tensor:
+def convolve(
+    rows: tf.Tensor, kernel: tf.Tensor, margin: int = 0, frugal: bool = False
+) -> tf.Tensor:
     """Convolves `[geometries, rows, u]`, padded with zeros, and keeps `margin` more each side."""
-    method = _convolve_by_fft if _takes_fft(rows.shape[-1]) else _convolve_by_product
-    return method(rows, kernel, margin)
+    if _takes_fft(rows.shape[-1]):
+        return _convolve_by_fft(rows, kernel, margin)
+    return _convolve_by_product(rows, kernel, margin, _frugal_product if frugal else tf.matmul)
 
 
 def working_bytes(columns: int, margin: int) -> tuple[int, int]:
-    """The memory that `convolve` takes for one geometry: once, and for each row."""
+    """The memory that a frugal `convolve` takes for one geometry: once, and for each row."""
     width, lags = columns + 2 * margin, columns + margin
     if _takes_fft(columns):
         return 0, 4 * (6 * _padded(lags) + width)
-    return 4 * (columns + 1) * (4 * lags + width), 4 * (3 * columns + 2 * width)
+    once = (columns + 1) * (4 * lags + width) + _FRUGAL_ROWS * (columns + width)
+    return 4 * once, 4 * (3 * columns + 2 * width)
 
 
 def _takes_fft(columns: int) -> bool:
@@ -102,7 +108,9 @@ def _convolve_by_fft(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tens
     return tf.signal.irfft(spectrum)[..., : columns + 2 * margin]
 
 
-def _convolve_by_product(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tensor:
+def _convolve_by_product(
+    rows: tf.Tensor, kernel: tf.Tensor, margin: int, multiply: Callable[..., tf.Tensor]
+) -> tf.Tensor:
     columns = rows.shape[-1]
     taps = tf.concat([kernel[:, :0:-1], kernel], 1)
     if _portable.is_active():
@@ -114,4 +122,14 @@ def _convolve_by_product(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.
     count, size = rows.shape[-1], taps.shape[-1]
     shifted = tf.tile(tf.pad(taps, [[0, 0], [0, 1]]), [1, count])[:, : count * size]
     matrix = tf.reshape(shifted, [-1, count, size])[:, :, count - 1 :][:, :, : columns + 2 * margin]
-    return tf.matmul(rows, matrix)
+    return multiply(rows, matrix)
+
+
+def _frugal_product(rows: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+    parts = []
+    for first in range(0, rows.shape[1], _FRUGAL_ROWS):
+        part = rows[:, first : first + _FRUGAL_ROWS]
+        count = part.shape[1]
+        padded = tf.pad(part, [[0, 0], [0, _FRUGAL_ROWS - count], [0, 0]])
+        parts.append(tf.matmul(padded, matrix)[:, :count])
+    return tf.concat(parts, 1)

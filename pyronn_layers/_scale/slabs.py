@@ -126,7 +126,7 @@ class _Job:
         kept, rows = block
         shift = _middle(rows, self._scan.detector_shape[0])
         filtered = weigh_and_filter(
-            self._read(*block), self._weights.cut(kept, shift), self._filter
+            self._read(*block), self._weights.cut(kept, shift), self._filter, frugal=True
         )
         vectors = self._vectors(slab.slices)[kept]
         vectors[:, 1] += shift * vectors[:, 3]
