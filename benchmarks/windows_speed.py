@@ -11,6 +11,7 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 # Beam, volume, detector, views and batch.
@@ -54,6 +55,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wheels", type=Path, default=ROOT / "dist")
     parser.add_argument("--seconds", type=float, default=0.8, help="for each kernel and case")
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args(argv)
     if options.measure:
@@ -63,15 +65,23 @@ def main(argv: list[str] | None = None) -> None:
     sys.path.insert(0, str(ROOT))
     from tools.environments import installed
 
-    def speeds_in(name: str) -> dict[str, float]:
-        with installed(name, options.wheels) as installation:
-            installation.variables["CUDA_VISIBLE_DEVICES"] = "-1"
-            shutil.copy(__file__, installation.folder / "speed.py")
-            output = installation.python("speed.py", "--measure", f"--seconds={options.seconds}")
+    def speeds_in(installation: Any) -> dict[str, float]:
+        installation.variables["CUDA_VISIBLE_DEVICES"] = "-1"
+        shutil.copy(__file__, installation.folder / "speed.py")
+        output = installation.python("speed.py", "--measure", f"--seconds={options.seconds}")
         (line,) = (line for line in output.splitlines() if line.startswith("speeds "))
         return json.loads(line.removeprefix("speeds "))
 
-    linux, windows = speeds_in("linux-newest"), speeds_in("windows-newest")
+    # The two take turns, so that a busy spell does not hit one alone.
+    with (
+        installed("linux-newest", options.wheels) as first,
+        installed("windows-newest", options.wheels) as second,
+    ):
+        rounds = [(speeds_in(first), speeds_in(second)) for _ in range(options.rounds)]
+    linux, windows = (
+        {name: max(run[name] for run in runs) for name in runs[0]}
+        for runs in zip(*rounds, strict=True)
+    )
     ratios = {name: windows[name] / linux[name] for name in linux}
     print("| work | kernel | Linux GUPS | Windows (Wine) GUPS | ratio |\n|---|---|---|---|---|")
     for name, ratio in ratios.items():

@@ -86,7 +86,7 @@ def test_it_equals_fbp(name):
     geometry = GEOMETRIES[name]
     sinogram = Watched(noise(*geometry.sinogram_shape))
     out = Watched(np.ones(geometry.volume_shape, np.float32))
-    memory = least_memory(geometry) + MEMORY
+    memory = least_memory(geometry) + MEMORY // 4  # too little for the whole volume
     assert pl.fbp_in_slabs(sinogram, geometry, out, memory=memory, filter="hann") is out
     assert relative_error(out.array, pl.fbp(sinogram.array, geometry, "hann")) < 2e-5
     assert len(out.keys) >= 4

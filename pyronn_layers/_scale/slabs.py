@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +24,8 @@ from .._geometry.shadows import pixels_between, shadow
 from .._geometry.visibility import warn_if_blind
 from . import stores
 
-# Each block of views costs a pass over its slab, so thinner slabs are better than fewer than this.
-_ENOUGH_VIEWS = 32
+# The time to read and filter a pixel, and to start a block of views, in passes over a voxel.
+_PIXEL_COST, _BLOCK_COST = 5, 1e6
 # TensorFlow's first ops take about 34 MiB. The rest is for the kernels' and the stores' buffers.
 _RESERVE = 44 * 2**20
 
@@ -157,31 +159,53 @@ class _Job:
     # Planning.
 
     def plan(self, memory: int, chunks: Any) -> list[_Slab]:
-        """The thickest slabs that leave room for enough views at a time."""
-        depth = self._scan.volume_shape[0]
-        enough = min(_ENOUGH_VIEWS, self._scan.sinogram_shape[0])
-        # A slab that ends inside a chunk of `out` makes its library read that chunk back.
-        unit = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
-        thickness = int(np.clip(memory // (2 * self._slab_bytes(1)), 1, depth))
-        while True:
-            if unit <= thickness < depth:
-                thickness -= thickness % unit
-            cuts = [slice(z, min(z + thickness, depth)) for z in range(0, depth, thickness)]
+        """The quickest slabs that fit.
+
+        Thin slabs filter the same rows again and again. Thick ones leave room for few views at a
+        time, and each block of views costs a pass over its slab.
+        """
+        best: list[_Slab] = []
+        for cuts in self._cuts(memory, chunks):
             bands = [self._rows(slices) for slices in cuts]
-            base = self._fixed_bytes() + self._slab_bytes(thickness)
-            costs = [self._view_bytes(int(max(np.max(stop - start), 1))) for start, stop in bands]
-            if base + enough * max(costs) <= memory or thickness == 1:
+            base = self._fixed_bytes() + self._slab_bytes(cuts[0].stop)
+            tallest = max(int(np.max(stop - start)) for start, stop in bands)
+            least = base + self._view_bytes(max(tallest, 1))
+            if least > memory:
+                continue
+            slabs = [
+                _Slab(slices, self._blocks(*band, memory - base))
+                for slices, band in zip(cuts, bands, strict=True)
+            ]
+            if best and self._cost(slabs) >= self._cost(best):
                 break
-            thickness = thickness * 3 // 4
-        if base + max(costs) > memory:
+            best = slabs
+        if not best:
             raise ValueError(
-                f"memory must be at least {base + max(costs)} bytes, for one slice and one view of "
+                f"memory must be at least {least} bytes, for one slice and one view of "
                 f"this scan, got {memory}"
             )
-        return [
-            _Slab(slices, self._blocks(*band, memory - base))
-            for slices, band in zip(cuts, bands, strict=True)
-        ]
+        return best
+
+    def _cuts(self, memory: int, chunks: Any) -> Iterator[list[slice]]:
+        """The volume in ever thinner slabs, down to single slices."""
+        depth = self._scan.volume_shape[0]
+        # A slab that ends inside a chunk of `out` makes its library read that chunk back.
+        unit = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
+        thickness = int(np.clip(memory // self._slab_bytes(1), 1, depth))
+        while thickness:
+            if unit <= thickness < depth:
+                thickness -= thickness % unit
+            yield [slice(z, min(z + thickness, depth)) for z in range(0, depth, thickness)]
+            thickness = thickness * 3 // 4
+
+    def _cost(self, slabs: list[_Slab]) -> float:
+        return sum(
+            _PIXEL_COST * (kept.stop - kept.start) * (rows.stop - rows.start) * self._columns
+            + _BLOCK_COST
+            + math.prod(self.shape_of(slab))
+            for slab in slabs
+            for kept, rows in slab.blocks
+        )
 
     def _rows(self, slices: slice) -> tuple[np.ndarray, np.ndarray]:
         """For each view, the start and the stop of the rows that some slices are taken from."""
