@@ -28,6 +28,7 @@ CONE = pl.ConeBeam(
 CUBE = small_geometry("cone", volume_shape=8, detector_shape=8, angles=circle(8))
 SINOGRAM = noise(*CONE.sinogram_shape)
 MEMORY = 400_000
+SPARE = 50_000  # over the least memory: room for about a quarter of the volume
 GEOMETRIES = {
     "cone": CONE,
     "short": CONE.replace(angles=circle(48, -230)),
@@ -86,7 +87,7 @@ def test_it_equals_fbp(name):
     geometry = GEOMETRIES[name]
     sinogram = Watched(noise(*geometry.sinogram_shape))
     out = Watched(np.ones(geometry.volume_shape, np.float32))
-    memory = least_memory(geometry) + MEMORY // 4  # too little for the whole volume
+    memory = least_memory(geometry) + SPARE
     assert pl.fbp_in_slabs(sinogram, geometry, out, memory=memory, filter="hann") is out
     assert relative_error(out.array, pl.fbp(sinogram.array, geometry, "hann")) < 2e-5
     assert len(out.keys) >= 4
@@ -162,10 +163,11 @@ def test_a_copy_on_write_map_keeps_its_changes(tmp_path):
 @each_store
 def test_an_interrupted_run_does_not_look_finished_even_over_an_old_result(kind, tmp_path):
     out, whole = create(kind, tmp_path / "out", np.ones(CONE.volume_shape)), Watched(SINOGRAM)
-    pl.fbp_in_slabs(whole, CONE, out, memory=2 * MEMORY)
+    memory = least_memory(CONE) + SPARE
+    pl.fbp_in_slabs(whole, CONE, out, memory=memory)
     for fail_at in (2, len(whole.keys)):
         with pytest.raises(KeyboardInterrupt):
-            pl.fbp_in_slabs(Watched(2 * SINOGRAM, fail_at), CONE, out, memory=2 * MEMORY)
+            pl.fbp_in_slabs(Watched(2 * SINOGRAM, fail_at), CONE, out, memory=memory)
         left = reopen(kind, tmp_path / "out", "r")
         done = ~np.isnan(left[:])
         assert not done[-1].any() and done.any() == (fail_at > 2)
