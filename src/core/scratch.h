@@ -1,6 +1,7 @@
 // Uninitialised, cache-line aligned floats that last for one call.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace pyronn {
@@ -15,6 +16,7 @@ class Scratch {
   float* data() const { return data_; }
 
  private:
+  size_t size_;
   void* block_;
   float* data_;
 };
