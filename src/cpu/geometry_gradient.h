@@ -96,6 +96,37 @@ void voxel_gradient(const Job& job, const Job& sinogram_job, ViewGradient* total
   });
 }
 
+// One image goes a view at a time, so that the sums stay in registers.
+template <>
+inline void voxel_gradient<LineEngine>(const Job& job, const Job& sinogram_job,
+                                       ViewGradient* totals) {
+  constexpr int kViews = 8, kLines = 32;
+  const PackedInput<LineEngine> sinogram(sinogram_job, views_of(job));
+  const PackedVoxels<LineEngine> image(job);
+  const auto add_lines = [&](auto optics, int index, Range ys) {
+    const View view = job.view[index];
+    BasicView<Vec> gradient{};
+    image.for_each_packet({0, 1}, ys, {0, job.n[0]}, [&](int, int y, int x, const float* values) {
+      const VoxelPacket<false, decltype(optics)::value> packet(job, 0, y, x);
+      LineEngine::probe(
+          sinogram.table(), {index, index + 1}, packet, values, [&](int, const Probe<Vec>& probe) {
+            add_voxel_gradient<false>(view, optics, packet.x, packet.y, Vec{}, probe, gradient);
+          });
+    });
+    BasicView<Vec> sums = gradient;  // a copy, as drain() takes its address
+    drain(sums, totals[index]);
+  };
+  parallel_for(ceil_div(job.views, kViews), job.threads, [&](int64_t task, int) {
+    const Range views = block_of(task, kViews, job.views);
+    for (int j = 0; j < ceil_div(job.n[1], kLines); ++j) {
+      for (int index = views.begin; index < views.end; ++index)
+        with_optics(job, [&](auto optics) __attribute__((flatten)) {
+          add_lines(optics, index, block_of(j, kLines, job.n[1]));
+        });
+    }
+  });
+}
+
 inline void upright_ray_gradient(const Job& job, const Job& sinogram_job, ViewGradient* totals) {
   constexpr int kColumns = 16;
   const PackedColumns volume(job, upright_volume(job)),
