@@ -109,7 +109,7 @@ def _convolve_by_fft(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tens
 
 
 def _convolve_by_product(
-    rows: tf.Tensor, kernel: tf.Tensor, margin: int, multiply: Callable[..., tf.Tensor]
+    rows: tf.Tensor, kernel: tf.Tensor, margin: int, multiply: Callable[..., tf.Tensor] = tf.matmul
 ) -> tf.Tensor:
     columns = rows.shape[-1]
     taps = tf.concat([kernel[:, :0:-1], kernel], 1)
