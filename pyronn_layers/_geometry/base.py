@@ -97,12 +97,7 @@ class Geometry:
         """The fixed geometry that `get_config` described."""
         from .config import from_config
 
-        arguments = config.get("arguments") if isinstance(config, dict) else None
-        if not isinstance(arguments, dict) or arguments.keys().isdisjoint(parameters.MOTION):
-            return from_config(cls, config)
-        still = dict(arguments)
-        moves = {name: still.pop(name, 0.0) for name in parameters.MOTION}
-        return from_config(cls, {**config, "arguments": still}).moved(**moves)
+        return from_config(cls, config)
 
     @_checks.entry_point
     def moved(self: G, *, rotation: Any = 0.0, translation: Any = 0.0) -> G:

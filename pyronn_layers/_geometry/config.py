@@ -43,7 +43,10 @@ def from_config(expected: type[G], config: Any) -> G:
     if not isinstance(arguments, dict):
         raise ValueError(f"config's arguments must be a dictionary, got {reprlib.repr(arguments)}")
     form = next((name for name in parameters.FORMS if name in arguments), "angles")
+    still = dict(arguments)
+    moves = {name: still.pop(name) for name in parameters.MOTION if name in arguments}
     try:
-        return getattr(kind, f"from_{form}", kind)(**arguments)
+        geometry = getattr(kind, f"from_{form}", kind)(**still)
     except TypeError as error:
         raise ValueError(f"config's arguments must build a {kind.__name__}: {error}") from error
+    return geometry.moved(**moves) if moves else geometry
