@@ -322,9 +322,10 @@ def test_over_two_billion_voxels(tilt):
     vectors = [[-3000 * ray, 1500 * ray, [-0.9, 1.2, 0], [tilt, 0, 1.5]]]
     cropped = pl.ConeBeam.from_vectors(vectors, volume_shape=1, detector_shape=8)
     whole = cropped.replace(volume_shape=n, volume_offset=-(n - 1) / 2)
-    volume = tf.scatter_nd([[n - 1] * 3], [1.0], [n] * 3)
+    corner = tf.constant([n - 1] * 3, tf.int64)  # with 32 bits, TensorFlow's own ops overflow
+    volume = tf.scatter_nd([corner], [1.0], corner + 1)
     assert relative_error(pl.project(volume, whole), pl.project([[[1.0]]], cropped)) < 1e-3
     del volume
     ones = np.ones((1, 8, 8))
-    last = tf.gather_nd(pl.backproject(ones, whole), tf.constant([n - 1] * 3, tf.int64))
+    last = tf.gather_nd(pl.backproject(ones, whole), corner)
     assert float(last) == pytest.approx(float(pl.backproject(ones, cropped)[0, 0, 0]), rel=1e-3)
