@@ -2,7 +2,8 @@
 
     python -m benchmarks.bounds --ghz 3.2
 
-Valgrind counts a call's instructions and memory accesses. The call is then timed on one thread.
+Valgrind counts a call's instructions, which takes a quarter of an hour. The call is then timed on
+one thread.
 """
 
 from __future__ import annotations
@@ -45,32 +46,30 @@ def calls() -> Iterator[Callable[[], None]]:
             yield functools.partial(kernels.apply_into, operator, scan, *arrays)
 
 
-def count() -> list[tuple[int, int]]:
-    """The instructions, and the loads and stores, of each of `calls()`."""
+def count() -> list[int]:
+    """The instructions of each of `calls()`."""
     harness.load()  # compiles, which Valgrind need not watch
     entry = "pyronn::run_on_cpu(pyronn::Operator, pyronn::Plan const&, float const*, float*, "
     entry += "pyronn::Kernels const&)"
     code = "from benchmarks.bounds import calls\nfor call in calls(): call()"
     with tempfile.TemporaryDirectory() as folder:
-        command = ["valgrind", "-q", "--tool=callgrind", "--cache-sim=yes"]
+        command = ["valgrind", "-q", "--tool=callgrind"]
         command += [f"--zero-before={entry}", f"--dump-after={entry}"]
         command += [f"--callgrind-out-file={folder}/counts", sys.executable, "-c", code]
         subprocess.run(command, check=True)
         dumps = sorted(Path(folder).glob("counts.*"), key=lambda path: int(path.suffix[1:]))
-        totals = [re.findall(r"totals: (\d+) (\d+) (\d+)", d.read_text())[0] for d in dumps]
-    return [(int(issued), int(loads) + int(stores)) for issued, loads, stores in totals]
+        return [int(re.findall(r"totals: (\d+)", dump.read_text())[0]) for dump in dumps]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--ghz", type=float, required=True, help="the core's clock under load")
     parser.add_argument("--issue", type=float, default=6, help="instructions in a cycle")
-    parser.add_argument("--accesses", type=float, default=3, help="loads and stores in a cycle")
     core = parser.parse_args()
 
     cells = [
-        (max(issued / core.issue, accesses / core.accesses), measure(call, 0.5).seconds)
-        for (issued, accesses), call in zip(count(), calls(), strict=True)
+        (issued / core.issue, measure(call, 0.5).seconds)
+        for issued, call in zip(count(), calls(), strict=True)
     ]
     print("Cycles for an update: taken / least.\n")
     print("| work |", " | ".join(harness.OPERATORS), "|\n|---|--:|--:|--:|--:|")
