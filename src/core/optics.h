@@ -139,6 +139,11 @@ PYRONN_INLINE T evaluate(const float (&form)[4], T x, T y, T z) {
                fmadd(y, splat<T>(form[1]), fmadd(z, splat<T>(form[2]), splat<T>(form[3]))));
 }
 
+template <class T>
+PYRONN_INLINE T evaluate(const float (&form)[4], T x, T y) {
+  return fmadd(x, splat<T>(form[0]), fmadd(y, splat<T>(form[1]), splat<T>(form[3])));
+}
+
 // From the values of a view's three forms.
 template <class T>
 PYRONN_INLINE Shadow<T> divide_forms(const View& view, Optics optics, T across, T up, T depth) {

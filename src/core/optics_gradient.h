@@ -67,8 +67,11 @@ PYRONN_INLINE void add_ray_gradient(const View& view, int axis, T u, T v, const 
 template <bool kPlanes, class T>
 PYRONN_INLINE void add_voxel_gradient(const View& view, Optics optics, T x, T y, T z,
                                       const Probe<T>& probe, BasicView<T>& gradient) {
-  const T across = evaluate(view.across, x, y, z), depth = evaluate(view.depth, x, y, z);
-  const Shadow<T> point = divide_forms(view, optics, across, evaluate(view.up, x, y, z), depth);
+  const auto at = [&](const float (&form)[4]) {
+    return kPlanes ? evaluate(form, x, y, z) : evaluate(form, x, y);
+  };
+  const T across = at(view.across), depth = at(view.depth);
+  const Shadow<T> point = divide_forms(view, optics, across, at(view.up), depth);
   const auto live = [&](T a) { return point.weight > 0.0f ? a : T{}; };
   const auto pull = [&](T(&by_form)[4], T by) {
     by_form[0] = fmadd(by, x, by_form[0]);

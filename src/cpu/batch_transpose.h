@@ -32,11 +32,9 @@ PYRONN_INLINE void add_rays(const Job& job, const Table& sinogram, Range views,
   // Short loops, since one long chain of dependent operations would leave the CPU idle.
   Vec depths[kRun], shadows[kRun], firsts[kRun];
   for (int k = 0; k < count_of(views); ++k) {
-    const auto value = [&](const float (&form)[4]) {
-      return fmadd(x, splat<Vec>(form[0]), fmadd(y, splat<Vec>(form[1]), splat<Vec>(form[3])));
-    };
-    if (kCone) depths[k] = value(view[k].depth);
-    shadows[k] = kCone ? value(view[k].across) / depths[k] : value(view[k].across);
+    const Vec across = evaluate(view[k].across, x, y);
+    if (kCone) depths[k] = evaluate(view[k].depth, x, y);
+    shadows[k] = kCone ? across / depths[k] : across;
   }
   for (int pass = 0; pass < passes; ++pass) {
     typename Engine::template Taps<kTaps> taps;

@@ -96,23 +96,48 @@ void voxel_gradient(const Job& job, const Job& sinogram_job, ViewGradient* total
   });
 }
 
+// A packet that stays in one view, and whose rows are the lines of an image.
+template <class Packet>
+struct Climbing {
+  Packet packet;
+
+  PYRONN_INLINE Climbing walk(int) const { return *this; }
+  PYRONN_INLINE Spot next() {
+    const Spot spot = Packet(packet).next();
+    packet.y += 1.0f;
+    return spot;
+  }
+};
+
 // One image goes a view at a time, so that the sums stay in registers.
 template <>
 inline void voxel_gradient<LineEngine>(const Job& job, const Job& sinogram_job,
                                        ViewGradient* totals) {
-  constexpr int kViews = 8, kLines = 32;
-  const PackedInput<LineEngine> sinogram(sinogram_job, views_of(job));
-  const PackedVoxels<LineEngine> image(job);
+  constexpr int kViews = 8, kLines = kRun;
+  const PackedInput<LineEngine> sinogram(sinogram_job, views_of(job)),
+      image(job, slices_of(job, 1));
   const auto add_lines = [&](auto optics, int index, Range ys) {
+    using Packet = VoxelPacket<false, decltype(optics)::value>;
     const View view = job.view[index];
+    Table row = sinogram.table();
+    row.data = row.row(index);
+    row.row_stride = 0;
+    float ones[kLanes];
+    store(ones, splat<Vec>(1));
     BasicView<Vec> gradient{};
-    image.for_each_packet({0, 1}, ys, {0, job.n[0]}, [&](int, int y, int x, const float* values) {
-      const VoxelPacket<false, decltype(optics)::value> packet(job, 0, y, x);
+    for (int x = 0; x < job.n[0]; x += kLanes) {
+      Packet packet(job, 0, ys.begin, x);
+      packet.views = &view;
+      const auto inside = lane_numbers() < static_cast<float>(job.n[0] - x);
+      Vec y = packet.y;
       LineEngine::probe(
-          sinogram.table(), {index, index + 1}, packet, values, [&](int, const Probe<Vec>& probe) {
-            add_voxel_gradient<false>(view, optics, packet.x, packet.y, Vec{}, probe, gradient);
+          row, ys, Climbing<Packet>{packet}, ones, [&](int line, const Probe<Vec>& probe) {
+            const Vec voxels = inside ? load(image.cell(line, 0, x)) : Vec{};
+            add_voxel_gradient<false>(view, optics, packet.x, y, Vec{},
+                                      {probe.value * voxels, probe.by_p * voxels, Vec{}}, gradient);
+            y += 1.0f;
           });
-    });
+    }
     BasicView<Vec> sums = gradient;  // a copy, as drain() takes its address
     drain(sums, totals[index]);
   };

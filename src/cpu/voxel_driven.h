@@ -25,8 +25,7 @@ struct VoxelPacket {
         centre_v(splat<Vec>(middle(job.nv) + kBorder)) {}
 
   PYRONN_INLINE Vec value(const float (&form)[4]) const {
-    if (kPlanes) return evaluate(form, x, y, z);
-    return fmadd(x, splat<Vec>(form[0]), fmadd(y, splat<Vec>(form[1]), splat<Vec>(form[3])));
+    return kPlanes ? evaluate(form, x, y, z) : evaluate(form, x, y);
   }
 
   static constexpr bool kWeighted = kOptics != Optics::kParallel;
