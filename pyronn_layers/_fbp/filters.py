@@ -122,6 +122,9 @@ def _convolve_by_product(
     count, size = rows.shape[-1], taps.shape[-1]
     shifted = tf.tile(tf.pad(taps, [[0, 0], [0, 1]]), [1, count])[:, : count * size]
     matrix = tf.reshape(shifted, [-1, count, size])[:, :, count - 1 :][:, :, : columns + 2 * margin]
+    if multiply is tf.matmul and matrix.shape[0] == 1 and not _portable.is_active():
+        # Under vectorized_map a batched product broadcasts, which 2.19's oneDNN gets wrong.
+        return tf.matmul(tf.squeeze(rows, 0), tf.squeeze(matrix, 0))[None]
     return multiply(rows, matrix)
 
 

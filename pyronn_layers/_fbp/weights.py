@@ -165,11 +165,13 @@ class _Overlap:
         low, high = xp.min(fan, axis=2), xp.max(fan, axis=2)
         pixel = xp.mean(high - low, axis=1, keepdims=True) / max(columns - 1, 1) + 1e-30
         excess = xp.mean(high + low, axis=1, keepdims=True)
-        self._xp, self._fan = xp, fan * xp.sign(excess)[..., None]  # positive on the long side
+        tie = 1e-6 * pixel  # rounding must not pick the long side of a centred detector
+        self._xp, self._fan = xp, fan * xp.sign(excess + tie)[..., None]  # positive on that side
         self._short = xp.min(xp.max(-self._fan, axis=2), axis=1, keepdims=True)
         self._width = xp.minimum(xp.maximum(abs(excess), 16 * pixel), self._short)
         # How many more columns the long side has.
-        self.missing = abs(xp.mean(xp.sum(xp.sign(fan), axis=2), axis=1, keepdims=True))
+        sides = xp.sign(fan) * xp.array(abs(fan) > tie[..., None])
+        self.missing = abs(xp.mean(xp.sum(sides, axis=2), axis=1, keepdims=True))
         self.lopsided = abs(excess) > pixel * max(2.5, 0.04 * columns)
 
     def shares(self) -> Array:
