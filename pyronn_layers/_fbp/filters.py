@@ -81,7 +81,7 @@ def convolve(
     """Convolves `[geometries, rows, u]`, padded with zeros, and keeps `margin` more each side."""
     if _takes_fft(rows.shape[-1]):
         return _convolve_by_fft(rows, kernel, margin)
-    return _convolve_by_product(rows, kernel, margin, _frugal_product if frugal else tf.matmul)
+    return _convolve_by_product(rows, kernel, margin, frugal)
 
 
 def working_bytes(columns: int, margin: int) -> tuple[int, int]:
@@ -109,7 +109,7 @@ def _convolve_by_fft(rows: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tens
 
 
 def _convolve_by_product(
-    rows: tf.Tensor, kernel: tf.Tensor, margin: int, multiply: Callable[..., tf.Tensor] = tf.matmul
+    rows: tf.Tensor, kernel: tf.Tensor, margin: int, frugal: bool = False
 ) -> tf.Tensor:
     columns = rows.shape[-1]
     taps = tf.concat([kernel[:, :0:-1], kernel], 1)
@@ -122,10 +122,12 @@ def _convolve_by_product(
     count, size = rows.shape[-1], taps.shape[-1]
     shifted = tf.tile(tf.pad(taps, [[0, 0], [0, 1]]), [1, count])[:, : count * size]
     matrix = tf.reshape(shifted, [-1, count, size])[:, :, count - 1 :][:, :, : columns + 2 * margin]
-    if multiply is tf.matmul and matrix.shape[0] == 1 and not _portable.is_active():
+    if frugal:
+        return _frugal_product(rows, matrix)
+    if matrix.shape[0] == 1 and not _portable.is_active():
         # Under vectorized_map a batched product broadcasts, which 2.19's oneDNN gets wrong.
         return tf.matmul(tf.squeeze(rows, 0), tf.squeeze(matrix, 0))[None]
-    return multiply(rows, matrix)
+    return tf.matmul(rows, matrix)
 
 
 def _frugal_product(rows: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
