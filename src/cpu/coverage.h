@@ -57,7 +57,7 @@ inline bool can_gather(const Job& job, float slope, float reach = kMostReach) {
   if (job.layout != Layout::kPlanar || job.optics == Optics::kCurved) return false;
   if (std::max({job.n[0], job.n[1], job.nu}) > kLargestForGather) return false;
   const Span<float> xs = span_of({0, job.n[0]}, job.n[0], 3),
-                    ys = span_of({0, job.n[1]}, job.n[1], 1);
+                    ys = span_of({0, job.n[1]}, job.n[1], 3);
   return std::all_of(job.view, job.view + job.views, [&](const View& view) {
     const Coverage all(view, xs, ys);
     return all.reach < reach &&
