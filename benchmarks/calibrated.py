@@ -72,12 +72,13 @@ def over_general(timed: Callable[[Sequence[Call]], list[float]], instruction_set
         with chosen_kernels(instruction_set, GENERAL_LAYOUT):
             call()
 
+    wide = standard("cone", pixel=2, rays_per_pixel=1)
     print("| work | call | GUPS | over the general layout |\n|---|---|--:|--:|")
     for label, geometry, name in (
         ("C-arm, 256³", c_arm(256), "voxel_backproject"),
         ("C-arm, 512³", c_arm(512), "voxel_backproject"),
-        ("cone of 74°", standard("cone", pixel=2), "project"),
-        ("cone of 74°", standard("cone", pixel=2), "backproject"),
+        ("cone of 74°", wide, "project"),
+        ("cone of 74°", wide, "backproject"),
     ):
         call = whole_call(name, geometry)
         fast, general = timed([call, partial(in_general_layout, call)])

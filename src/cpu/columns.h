@@ -1,8 +1,6 @@
-// Linear resampling of a contiguous column at evenly spaced positions, and its transpose.
+// Linear resampling of a contiguous column at evenly spaced positions.
 //
-//   sample:  single[j] += sum over k of hat(ramp(j) - k) * (wa * a[k] + wb * b[k])
-//   spread:  a[k] += wa * s[k] and b[k] += wb * s[k], with s[k] = sum over j of the same hat *
-//   single[j]
+//   single[j] += sum over k of hat(ramp(j) - k) * (wa * a[k] + wb * b[k])
 //
 // Here hat(d) = max(0, 1 - |d|) and ramp(j) = start + j * step. Lanes are neighbouring outputs,
 // which need only a short window of the input. So each tap is a permute of that window, or of one
@@ -12,16 +10,13 @@
 #include "src/core/optics_gradient.h"
 #include "src/core/ray_column.h"
 #include "src/cpu/packed_columns.h"
+#include "src/cpu/windows.h"
 
 namespace pyronn::PYRONN_TARGET {
 
-// The longest step for which kWindows windows hold the inputs of a whole vector. The factor keeps
-// rounding from carrying a position past a window's end.
-template <int kWindows>
-constexpr float kLongestStep = 0.9999f * (kWindow - 1) / (kLanes / kWindows - 1);
-// The most inputs that one output of the transpose sums, while kWindows windows suffice.
-template <int kWindows>
-constexpr int kMostTaps = static_cast<int>(2 * kLongestStep<kWindows>) + 1;
+PYRONN_INLINE Ramp<float> in_lane(const Ramp<Vec>& ramp, size_t i) {
+  return {ramp.start[i], ramp.step[i]};
+}
 
 // Up to kLanes links, set up together. Each ties a `single` column to the blend of a `pair` of
 // neighbours: cell k of the single one meets position ramp(k) in the pair.
@@ -34,7 +29,7 @@ struct Links {
   Vec first_weight, second_weight;
   Ramp<Vec> ramp;
 
-  PYRONN_INLINE Ramp<float> ramp_of(int k) const { return {ramp.start[k], ramp.step[k]}; }
+  PYRONN_INLINE Ramp<float> ramp_of(int k) const { return in_lane(ramp, k); }
 };
 
 // For each lane, a range of whole vectors.
@@ -57,24 +52,6 @@ PYRONN_INLINE Vec inverse_of(Vec step) {
   const Vec size = 1.0f / maximum(magnitude(step), splat<Vec>(1e-6f));
   return step < 0.0f ? -size : size;
 }
-
-// Picks column[floor(position) + tap] for a vector of positions from kWindows windows.
-template <int kWindows>
-struct Window {
-  const float* start[kWindows];
-  Ints index;
-  Vec fraction;
-
-  // From the column that lies `offset` floats on.
-  PYRONN_INLINE Vec tap(int t, int64_t offset = 0) const {
-    const Vec low = pick(start[0] + offset, index, t);
-    return kWindows == 1 ? low : join_halves(low, pick(start[kWindows - 1] + offset, index, t));
-  }
-  PYRONN_INLINE void taps(int64_t offset, Vec& left, Vec& right) const {
-    left = tap(0, offset);
-    right = tap(1, offset);
-  }
-};
 
 // The same for any positions.
 struct Scattered {
@@ -121,17 +98,12 @@ PYRONN_INLINE void slide(const float* column, int size, Ramp<float> ramp, Range 
   }
 }
 
-template <int kWindows>
-PYRONN_INLINE bool fits(float step) {
-  return kHasPermute && magnitude(step) < kLongestStep<kWindows>;
-}
-
 // slide(), by the fastest way that the step allows.
 template <class Visit>
 PYRONN_INLINE void resample(const float* column, int size, Ramp<float> ramp, Range vectors,
                             const Visit& visit) {
-  if (fits<1>(ramp.step)) return slide<1>(column, size, ramp, vectors, visit);
-  if (fits<2>(ramp.step)) return slide<2>(column, size, ramp, vectors, visit);
+  if (fits<1, 2>(ramp.step)) return slide<1>(column, size, ramp, vectors, visit);
+  if (fits<2, 2>(ramp.step)) return slide<2>(column, size, ramp, vectors, visit);
   for (int k = vectors.begin * kLanes; k < vectors.end * kLanes; k += kLanes) {
     const Vec output = lane_numbers() + static_cast<float>(k);
     const Vec position =
@@ -244,106 +216,6 @@ PYRONN_INLINE void probe_links(const Links& links, float* blend, int64_t stride,
                  });
       },
       [](int, Range) { return false; });
-}
-
-// For one link, the cells j of its single column that add to cell k of its pair: those with
-// |ramp(j) - k| < 1. They are among the `taps` cells from floor(first(k)) on.
-struct Sources {
-  const float* column;
-  int size, taps;
-  Ramp<float> ramp, first;
-};
-
-// Calls add(k, s[k]) for some vectors of the pair's cells, with the sources picked from windows.
-template <int kWindows, int kTaps, class Add>
-PYRONN_INLINE void sum_windows(const Sources& from, Range vectors, const Add& add) {
-  const float slope = magnitude(from.ramp.step);
-  slide<kWindows>(from.column, from.size, from.first, vectors, [=](int k, const auto& window) {
-    // Tap t lies at the distance d = (t + 1 - fraction) * slope - 1 from k. This is d + shift.
-    const auto distance = [&](int t, float shift) {
-      return fmadd(window.fraction, splat<Vec>(-slope), splat<Vec>((t + 1) * slope + (shift - 1)));
-    };
-    // Only tap kPeak may lie on either side of the hat, and only the last beyond its end. With two
-    // taps, the first may too.
-    constexpr int kPeak = (kTaps - 1) / 2;
-    Vec sum = window.tap(0) * (kTaps > 2 ? distance(0, 1) : hat(distance(0, 0)));
-    for (int t = 1; t + 1 < kTaps; ++t) {
-      const Vec weight = t < kPeak   ? distance(t, 1)
-                         : t > kPeak ? -distance(t, -1)
-                                     : 1.0f - magnitude(distance(t, 0));
-      sum = fmadd(window.tap(t), weight, sum);
-    }
-    add(k, fmadd(window.tap(kTaps - 1), -minimum(distance(kTaps - 1, -1), Vec{}), sum));
-  });
-}
-
-// The same for any step, with the sources loaded in pairs.
-template <class Add>
-PYRONN_INLINE void sum_scattered(const Sources& from, Range vectors, const Add& add) {
-  const Ramp<float> ramp = from.ramp, first = from.first;
-  for (int k = vectors.begin * kLanes; k < vectors.end * kLanes; k += kLanes) {
-    const Vec output = lane_numbers() + static_cast<float>(k);
-    Vec cell = round_down(
-        clamp(fmadd(output, splat<Vec>(first.step), splat<Vec>(first.start)), 0, from.size));
-    Vec sum{};
-    for (int t = 0; t < from.taps; t += 2, cell = minimum(cell + 2.0f, splat<Vec>(from.size))) {
-      uint32_t cells[kLanes];
-      store(cells, truncate(cell));
-      Vec left, right;
-      load_pairs(from.column, cells, left, right);
-      const Vec distance = fmadd(cell, splat<Vec>(ramp.step), ramp.start - output);
-      sum = fmadd(left, hat(distance), fmadd(right, hat(distance + ramp.step), sum));
-    }
-    add(k, sum);
-  }
-}
-
-// The faster of the two that the step allows.
-template <class Add>
-PYRONN_INLINE void sum_sources(const Sources& from, Range vectors, const Add& add) {
-  // The windows take a weight as a fraction times the step, which magnifies its rounding.
-  constexpr float kLongestExact = 16;
-  const bool exact = magnitude(from.ramp.step) < kLongestExact;
-  if (exact && fits<1>(from.first.step)) {
-    with_constant<2, kMostTaps<1>>(from.taps,
-                                   [&](auto taps) { sum_windows<1, taps>(from, vectors, add); });
-  } else if (exact && fits<2>(from.first.step)) {
-    with_constant<kMostTaps<1>, kMostTaps<2>>(
-        from.taps, [&](auto taps) { sum_windows<2, taps>(from, vectors, add); });
-  } else {
-    sum_scattered(from, vectors, add);
-  }
-}
-
-// The transpose of sample_links(): adds each single column to its pair. It is a gather too, in
-// which each cell of the pair sums its Sources.
-inline void spread_links(const Links& links) {
-  // Cell k lies at j = (k - start) / step, and its sources within `reach` of that.
-  const Ramp<Vec>& ramp = links.ramp;
-  const int size = links.single_size;
-  const Vec inverse = inverse_of(ramp.step), reach = magnitude(inverse);
-  const Ramp<Vec> first{fmadd(-ramp.start, inverse, 1.0f - reach), inverse};
-  const Ints taps = -truncate(round_down(-minimum(reach + reach, splat<Vec>(size + 2))));
-  const Vec end = fmadd(ramp.step, splat<Vec>(size - 1), ramp.start);
-  const VectorRanges outputs(minimum(ramp.start, end) - 1.0f, maximum(ramp.start, end) + 1.0f,
-                             links.pair_size);
-
-  for (int link = 0; link < links.count; ++link) {
-    const Sources from{links.single[link],
-                       size,
-                       taps[link],
-                       links.ramp_of(link),
-                       {first.start[link], first.step[link]}};
-    const auto add_to_pair = [a = links.pair[link], b = links.pair[link] + links.gap,
-                              next = links.single[std::min(link + 1, links.count - 1)],
-                              wa = splat<Vec>(links.first_weight[link]),
-                              wb = splat<Vec>(links.second_weight[link])](int k, Vec sum) {
-      __builtin_prefetch(next + k);
-      store(a + k, fmadd(sum, wa, load(a + k)));
-      store(b + k, fmadd(sum, wb, load(b + k)));
-    };
-    sum_sources(from, outputs[link], add_to_pair);
-  }
 }
 
 }  // namespace pyronn::PYRONN_TARGET

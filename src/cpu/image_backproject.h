@@ -12,7 +12,7 @@
 namespace pyronn::PYRONN_TARGET {
 
 // A voxel's shadow may lie this far from that of the point that its window is centred on.
-constexpr float kHalfWindow = 0.5f * (kWindow - 1);
+constexpr float kHalfWindow = 0.5f * std::min(kWindow - 1, kOverreach - kMostTaps);
 
 // A tile's patches, with their sums. The low half of a vector is a patch's two left columns.
 class Patches {

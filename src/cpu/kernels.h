@@ -33,8 +33,8 @@ inline bool suits_leaning(Operator op, const Job& job) {
   if (job.layout == Layout::kLeaning) return true;
   // The upright kernels cost less for each vector, but more for each column. So they lose where
   // columns are short, as in a helical scan with few rows. Their transposes do not.
-  const bool samples = op == Operator::kProject || op == Operator::kVoxelBackproject;
-  return kHasPermute && samples && std::min(job.nv, job.n[2]) <= 4 * kLanes;
+  const int vectors = op == Operator::kProject ? 4 : op == Operator::kVoxelBackproject ? 3 : 0;
+  return kHasPermute && std::min(job.nv, job.n[2]) <= vectors * kLanes;
 }
 
 inline void run_leaning(Operator op, const Job& job) {

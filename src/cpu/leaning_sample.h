@@ -5,8 +5,8 @@
 //
 // The work comes in runs of kSteps such vectors. A first pass, whose lanes are the steps, bounds
 // each vector by its two ends and sorts the steps by what they need: nothing, as they miss the
-// plane; one window of two or of three columns; a window for each half of the vector; or a load for
-// each point. Each kind then has a loop without branches.
+// plane; a short or a long window of two or of three columns; or a load for each point.
+// Each kind then has a loop without branches.
 #pragma once
 
 #include "src/cpu/engine.h"
@@ -16,6 +16,9 @@ namespace pyronn::PYRONN_TARGET {
 
 // The columns around a plane: three that a vector takes must fit, with one of them in the plane.
 constexpr int kRim = 2;
+
+// In cells: room for rounding, which differs between a first pass and the vectors.
+constexpr float kSlack = 1.0f / 64;
 
 constexpr int kSteps = 32;
 using Steps = uint32_t;  // a set of steps, as bits
@@ -48,6 +51,7 @@ struct Planes {
 struct Box {
   Span<Vec> p, q;
 
+  Box() = default;
   PYRONN_INLINE Box(const Planes& planes, const Spot& a, const Spot& b)
       : p{minimum(a.p, b.p) + middle(planes.columns), maximum(a.p, b.p) + middle(planes.columns)},
         q{minimum(a.q, b.q) + middle(planes.size), maximum(a.q, b.q) + middle(planes.size)} {}
@@ -55,74 +59,70 @@ struct Box {
 
 PYRONN_INLINE Vec lerp(Vec a, Vec b, Vec fraction) { return fmadd(b - a, fraction, a); }
 
-// For each step, the windows of its whole vector or of its two halves.
-template <int kParts>
+// For each step, the window from which a bracket of the kind `Cells` picks its vector.
+template <class Cells>
 class StepWindows {
  public:
   // For the steps from `first` on.
-  PYRONN_INLINE void place(const Planes& planes, int first, const Box (&boxes)[kParts]) {
-    constexpr float kSlack = 1.0f / 64;  // for rounding, which differs between the two passes
+  PYRONN_INLINE void place(const Planes& planes, int first, const Box& box) {
     const Ints steps = (truncate(lane_numbers()) + first) * planes.step_stride;
-    Vec height{}, width{};
-    for (int part = 0; part < kParts; ++part) {
-      const Box& box = boxes[part];
-      const Vec column = round_down(clamp(box.p.low, -kRim, planes.columns - 1));
-      Vec start = round_down(clamp(box.q.low - kSlack, -kMargin, planes.size));
-      if (Bracket::kAlignment > 1) {
-        const Vec aligned = __builtin_convertvector(truncate(start) & -Bracket::kAlignment, Vec);
-        start = box.q.high - aligned < Bracket::kReach - kSlack ? aligned : start;
-      }
-      store(offset_[part] + first, steps + truncate(column) * planes.stride + truncate(start));
-      store(shift_p_[part] + first, (middle(planes.columns) - 1) - column);
-      store(shift_q_[part] + first, middle(planes.size) - start);
-      height = part == 0 ? box.q.high - start : maximum(box.q.high - start, height);
-      width = part == 0 ? box.p.high - column : maximum(box.p.high - column, width);
+    const Vec column = round_down(clamp(box.p.low, -kRim, planes.columns - 1));
+    Vec start = round_down(clamp(box.q.low - kSlack, -kMargin, last_start(planes)));
+    if (Cells::kAlignment > 1) {
+      const Vec aligned = __builtin_convertvector(truncate(start) & -Cells::kAlignment, Vec);
+      start = box.q.high - aligned < Cells::kReach - kSlack ? aligned : start;
     }
-    const Ints fits = height < Bracket::kReach - kSlack;
-    in_two_ |= lane_bits(fits & (width <= 1.0f)) << first;
-    in_three_ |= lane_bits(fits & (width <= 2.0f)) << first;
+    store(offset_ + first, steps + truncate(column) * planes.stride + truncate(start));
+    store(shift_p_ + first, (middle(planes.columns) - 1) - column);
+    store(shift_q_ + first, middle(planes.size) - start);
+    const Vec height = box.q.high - start, width = box.p.high - column;
+    const unsigned fit = below(height, splat<Vec>(Cells::kReach - kSlack));
+    in_short_ |= below(height, splat<Vec>(ShortBracket::kReach - kSlack)) << first;
+    in_two_ |= (fit & below(width, splat<Vec>(1))) << first;
+    in_three_ |= (fit & below(width, splat<Vec>(2))) << first;
+  }
+
+  // A window that starts here ends within its column's margin.
+  PYRONN_INLINE static int last_start(const Planes& planes) {
+    return planes.size + kMargin - std::max(kOverreach, Cells::kReach + 1);
   }
 
   // Samples those of the steps that fit their windows, and returns the others.
   template <class Run, class Visit>
   PYRONN_INLINE Steps sample(const Planes& planes, Steps steps, const Run& run,
                              const Visit& visit) const {
-    sample_columns<2>(planes, steps & in_two_, run, visit);
-    sample_columns<3>(planes, steps & in_three_ & ~in_two_, run, visit);
+    Steps fitting = steps & in_three_;
+    if constexpr (std::is_same_v<Cells, Bracket> && !std::is_same_v<Cells, ShortBracket>) {
+      sample_columns<ShortBracket, 2>(planes, fitting & in_short_ & in_two_, run, visit);
+      sample_columns<ShortBracket, 3>(planes, fitting & in_short_ & ~in_two_, run, visit);
+      fitting &= ~in_short_;
+    }
+    sample_columns<Cells, 2>(planes, fitting & in_two_, run, visit);
+    sample_columns<Cells, 3>(planes, fitting & ~in_two_, run, visit);
     return steps & ~in_three_;
   }
 
  private:
-  template <int kColumns, class Run, class Visit>
+  template <class Picker, int kColumns, class Run, class Visit>
   PYRONN_INLINE void sample_columns(const Planes& planes, Steps steps, const Run& run,
                                     const Visit& visit) const {
     const float* const origin = planes.origin;
     const int64_t stride = planes.stride;
     while (steps) {
       const size_t k = take_step(steps);
-      const auto by_part = [&](const float (&values)[kParts][kSteps]) {
-        return join_parts<kParts>(splat<Vec>(values[0][k]), splat<Vec>(values[kParts - 1][k]));
-      };
       // q counts from the window's start, and p from the second of its columns.
-      const Spot spot = run.at_step(k, by_part(shift_p_), by_part(shift_q_));
-      const Bracket bracket(spot.q);
-      const auto pick_from = [&](int column, Vec& first, Vec& second) {
-        Vec firsts[kParts], seconds[kParts];
-        for (int part = 0; part < kParts; ++part) {
-          bracket.pick(origin + offset_[part][k] + column * stride, firsts[part], seconds[part]);
-        }
-        first = join_parts<kParts>(firsts[0], firsts[kParts - 1]);
-        second = join_parts<kParts>(seconds[0], seconds[kParts - 1]);
-      };
-      run.prefetch(origin + offset_[0][k]);
+      const Spot spot = run.at_step(k, splat<Vec>(shift_p_[k]), splat<Vec>(shift_q_[k]));
+      const Picker bracket(spot.q);
+      const float* const window = origin + offset_[k];
+      run.prefetch(window);
       Vec a, b, c, d;
-      pick_from(0, a, b);
+      bracket.pick(window, a, b);
       if (kColumns == 3) {
-        pick_from(2, c, d);
+        bracket.pick(window + 2 * stride, c, d);
         a = spot.p < 0.0f ? a : c;
         b = spot.p < 0.0f ? b : d;
       }
-      pick_from(1, c, d);
+      bracket.pick(window + stride, c, d);
       const Vec centre = lerp(c, d, bracket.fraction), side = lerp(a, b, bracket.fraction);
       visit(k,
             kColumns == 2 ? fmadd(centre - side, spot.p, centre)
@@ -131,10 +131,32 @@ class StepWindows {
     }
   }
 
-  alignas(64) int32_t offset_[kParts][kSteps];
-  alignas(64) float shift_p_[kParts][kSteps], shift_q_[kParts][kSteps];
+  alignas(64) int32_t offset_[kSteps];
+  alignas(64) float shift_p_[kSteps], shift_q_[kSteps];
   Steps in_two_ = 0, in_three_ = 0;  // the steps whose windows hold them, by the columns they take
+  Steps in_short_ = 0;               // and those for which a ShortBracket will do
 };
+
+// Samples the steps that fit one of these kinds of bracket, and returns the others.
+template <class... Kinds, class Run, class Visit>
+PYRONN_INLINE Steps sample_windows(TypeList<Kinds...>, const Planes& planes, Steps steps,
+                                   const Box* boxes, const Run& run, const Visit& visit) {
+  [[maybe_unused]] const auto sample = [&](auto* kind) PYRONN_INLINED {
+    using Cells = std::remove_pointer_t<decltype(kind)>;
+    StepWindows<Cells> windows;
+    Steps short_enough = 0;
+    for (int first = 0; first < kSteps; first += kLanes) {
+      const Span<Vec>& q = boxes[first / kLanes].q;
+      short_enough |= below(q.high - q.low, splat<Vec>(Cells::kReach)) << first;
+    }
+    if (!(steps & short_enough) || windows.last_start(planes) < -kMargin) return;
+    for (int first = 0; first < kSteps; first += kLanes)
+      windows.place(planes, first, boxes[first / kLanes]);
+    steps = windows.sample(planes, steps, run, visit);
+  };
+  ((steps ? sample(static_cast<Kinds*>(nullptr)) : void()), ...);
+  return steps;
+}
 
 // Samples at any positions, with two loads for each point.
 template <class Run, class Visit>
@@ -176,30 +198,17 @@ PYRONN_INLINE void sample_points(const Planes& planes, Steps steps, const Run& r
 template <class Run, class Visit>
 PYRONN_INLINE void sample_run(const Planes& planes, Steps steps, const Run& run,
                               const Visit& visit) {
-  StepWindows<1> whole;
+  Box boxes[kSteps / kLanes];
   Steps meeting = 0;
-  Vec tallest{};
   for (int first = 0; first < kSteps; first += kLanes) {
-    const Box box(planes, run.at_lane(first, 0), run.at_lane(first, kLanes - 1));
-    meeting |= lane_bits((minimum(box.p.high, box.q.high) > -1.0f) &
-                         (box.p.low < static_cast<float>(planes.columns)) &
-                         (box.q.low < static_cast<float>(planes.size)))
-               << first;
-    if (kHasPermute) whole.place(planes, first, {box});
-    if (first == 0) tallest = box.q.high - box.q.low;
+    const Box& box =
+        boxes[first / kLanes] = {planes, run.at_lane(first, 0), run.at_lane(first, kLanes - 1)};
+    meeting |=
+        (below(splat<Vec>(-1), minimum(box.p.high, box.q.high)) &
+         below(box.p.low, splat<Vec>(planes.columns)) & below(box.q.low, splat<Vec>(planes.size)))
+        << first;
   }
-  steps &= meeting;
-  if (kHasPermute) steps = whole.sample(planes, steps, run, visit);
-  // With eight lanes, two windows cost as much as a load for each point.
-  if (kLanes > 8 && steps && lane_bits(tallest < 2.0f * Bracket::kReach + 2)) {
-    StepWindows<2> halves;
-    for (int first = 0; first < kSteps; first += kLanes) {
-      const auto at = [&](int lane) { return run.at_lane(first, lane); };
-      halves.place(planes, first,
-                   {{planes, at(0), at(kLanes / 2 - 1)}, {planes, at(kLanes / 2), at(kLanes - 1)}});
-    }
-    steps = halves.sample(planes, steps, run, visit);
-  }
+  steps = sample_windows(Brackets{}, planes, steps & meeting, boxes, run, visit);
   if (steps) sample_points(planes, steps, run, visit);
 }
 

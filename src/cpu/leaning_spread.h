@@ -35,35 +35,63 @@ struct Targets {
   int all_columns, size;
 };
 
-// One line, ready to be spread. Here k and p count from the first cell and column, and j from
-// the middle value, which keeps the rounding small.
+// Up to kLanes lines, ready to be spread. Here k and p count from the first cell and column, and j
+// from the middle value, which keeps the rounding small.
 //
 // W - |Q - k W| is a triangle over j. Its rising side is j * slope(k) - offset(k), and its falling
 // side is 2 W less that. The taps of k are the j from where the rising side passes zero.
+struct LineSetup {
+  Range js;
+  Ramp<Vec> slope, offset;  // by k
+  Ramp<Vec> w, p;           // W and P, by j
+  Ramp<Vec> least_p;        // by k: a bound on p over the taps of a vector of cells from k on
+  Vec p_range;              // the same for how much higher p may be there
+  Ints taps;
+  VectorRanges vectors;
+};
+
+// What is the same in all lanes, for up to kLanes vectors of a line. Each part has its own window.
+template <int kParts>
+struct Chunk {
+  alignas(64) int32_t start[kParts][kLanes];
+  alignas(64) float minus_start[kParts][kLanes];
+  alignas(64) int32_t column[kLanes], crossings[kLanes];  // the first, and how many p passes
+  alignas(64) float p_start[kLanes], p_step[kLanes];      // P - c W, for the second column c
+
+  // For line i, from cell k on.
+  PYRONN_INLINE Chunk(const LineSetup& lines, size_t i, float k, int columns) {
+    constexpr int kSpan = kLanes / kParts;
+    const auto at = [&](const Ramp<Vec>& ramp, Vec x) { return value_at(in_lane(ramp, i), x); };
+    const Vec ks = value_at({k, kLanes}, lane_numbers());
+    const float lead = lines.offset.step[i] < 0 ? kSpan - 1 : 0;  // the lane with the lowest j
+    for (int part = 0; kHasPermute && part < kParts; ++part) {
+      const Vec cell = ks + (part * kSpan + lead);
+      const Vec j = at(lines.offset, cell) / at(lines.slope, cell) - kSlack;
+      const Vec first = round_up(clamp(j, lines.js.begin - kMargin, lines.js.end));
+      store(start[part], truncate(first));
+      store(minus_start[part], -first);
+    }
+    const Vec low = at(lines.least_p, ks), first = round_down(clamp(low, -kRim, columns - 1));
+    store(column, truncate(first));
+    store(crossings, truncate(clamp(low + lines.p_range[i] - first, 0, columns + kRim)));
+    store(p_start, value_at({lines.p.start[i], -lines.w.start[i]}, first + 1.0f));
+    store(p_step, value_at({lines.p.step[i], -lines.w.step[i]}, first + 1.0f));
+  }
+};
+
+// One line's way through its vectors of cells. With kWindows 0 the values are loaded in pairs. With
+// kTaps 0 their number is the line's own.
+template <int kWindows, int kTaps>
 struct LineSpread {
+  using Windows = Chunk<std::max(kWindows, 1)>;
   const float* values;
   Range js;
   int taps;
-  float* plane;
-  int64_t stride;
-  int columns;
-  Ramp<float> slope, offset;  // by k
-  Ramp<float> w, p;           // W and P, by j
-  Ramp<float> least_p;        // by k: a bound on p over the taps of a vector of cells from k on
-  float p_range;              // the same for how much higher p may be there
+  Ramp<float> slope, offset, w;
 
   // A vector of cells, with the first tap of each.
   struct Cells {
     Vec slope, j, rise;
-  };
-
-  // What is the same in all lanes, for a chunk of vectors. A vector has a window for each part.
-  static constexpr int kChunk = 64;
-  struct Chunk {
-    alignas(64) int32_t start[kChunk];  // of a window
-    alignas(64) float minus_start[kChunk];
-    alignas(64) int32_t column[kChunk], crossings[kChunk];  // the first, and how many p passes
-    alignas(64) float p_start[kChunk], p_step[kChunk];      // P - c W, for the second column c
   };
 
   PYRONN_INLINE Cells locate(Vec k) const {
@@ -71,43 +99,20 @@ struct LineSpread {
     return {by, j, fmadd(j, by, -less)};
   }
 
-  template <int kParts>
-  PYRONN_INLINE void prepare(int first, int vectors, Chunk& chunk) const {
-    constexpr int kSpan = kLanes / kParts;
-    constexpr float kSlack = 1.0f / 64;                // for rounding
-    const int lead = offset.step < 0 ? kSpan - 1 : 0;  // the lane with the lowest j
-    for (int i = 0; kHasPermute && i < vectors * kParts; i += kLanes) {
-      const Vec k = value_at({1.0f * (first * kLanes + i * kSpan + lead), kSpan}, lane_numbers());
-      const Vec start = round_up(
-          clamp(value_at(offset, k) / value_at(slope, k) - kSlack, js.begin - kMargin, js.end));
-      store(chunk.start + i, truncate(start));
-      store(chunk.minus_start + i, -start);
-    }
-    for (int i = 0; i < vectors; i += kLanes) {
-      const Vec low =
-          value_at(least_p, value_at({1.0f * (first + i) * kLanes, kLanes}, lane_numbers()));
-      const Vec column = round_down(clamp(low, -kRim, columns - 1));
-      store(chunk.column + i, truncate(column));
-      store(chunk.crossings + i, truncate(clamp(low + p_range - column, 0, columns + kRim)));
-      store(chunk.p_start + i, value_at({p.start, -w.start}, column + 1.0f));
-      store(chunk.p_step + i, value_at({p.step, -w.step}, column + 1.0f));
-    }
-  }
-
   // Calls add(t, value * (W - |Q - k W|), W, P - c W) for each tap t of the chunk's vector i.
   //
-  // With kWindows 0 the values are loaded in pairs. With kTaps 0 there are `taps` of them.
-  // Otherwise the last is on the triangle's falling side. With three, the first is on its rising
+  // Of kTaps, the last is on the triangle's falling side. With three, the first is on its rising
   // side, and the second inside it.
-  template <int kWindows, int kTaps, class Add>
-  PYRONN_INLINE void for_each_tap(const Chunk& chunk, int i, Cells cells, const Add& add) const {
+  template <class Add>
+  PYRONN_INLINE void for_each_tap(const Windows& chunk, size_t i, Cells cells,
+                                  const Add& add) const {
     if (kWindows == 0) {
       const Vec inside = clamp(cells.j, js.begin, js.end);
       cells = {cells.slope, inside, fmadd(inside - cells.j, cells.slope, cells.rise)};
     }
     const Ramp<float> off_column{chunk.p_start[i], chunk.p_step[i]};
     Vec rise = cells.rise, here = value_at(w, cells.j), off = value_at(off_column, cells.j);
-    const auto next = [&](int t, Vec value) __attribute__((always_inline)) {
+    const auto next = [&](int t, Vec value) PYRONN_INLINED {
       const Vec fall = fmadd(here, splat<Vec>(2), -rise), both = minimum(rise, fall);
       const Vec height = t == kTaps - 1 ? maximum(fall, Vec{})
                          : kTaps != 3   ? maximum(both, Vec{})
@@ -120,10 +125,9 @@ struct LineSpread {
     };
     if constexpr (kWindows > 0) {
       Window<kWindows> window;
-      for (int k = 0; k < kWindows; ++k) window.start[k] = values + chunk.start[i * kWindows + k];
-      const float* shift = chunk.minus_start + i * kWindows;
-      window.index = truncate(
-          cells.j + join_parts<kWindows>(splat<Vec>(shift[0]), splat<Vec>(shift[kWindows - 1])));
+      for (int k = 0; k < kWindows; ++k) window.start[k] = values + chunk.start[k][i];
+      const auto shift = [&](int part) { return splat<Vec>(chunk.minus_start[part][i]); };
+      window.index = truncate(cells.j + join_parts<kWindows>(shift));
       next(0, window.tap(0));
       for (int t = 1; t < (kTaps ? kTaps : taps); ++t) next(t, window.tap(t));
     } else {
@@ -138,89 +142,90 @@ struct LineSpread {
       }
     }
   }
+};
 
-  // Adds a vector's taps to two or three columns from `out` on. With d = P - c W, their weights are
-  // max(0, -d), W - |d| and max(0, d). In two columns, d is never positive.
-  template <int kColumns, class Taps>
-  PYRONN_INLINE void add_to_few(float* out, const Taps& for_taps) const {
-    Vec middle = load(out + stride), signed_sum{}, sum{};
-    for_taps([&](int t, Vec value, Vec here, Vec off) __attribute__((always_inline)) {
-      middle = fmadd(value, here, middle);
-      signed_sum = t == 0 ? value * off : fmadd(value, off, signed_sum);
-      sum = t == 0 ? value * magnitude(off) : fmadd(value, magnitude(off), sum);
+// Adds a vector's taps to two or three columns from `out` on. With d = P - c W, their weights are
+// max(0, -d), W - |d| and max(0, d). In two columns, d is never positive.
+template <int kColumns, class Taps>
+PYRONN_INLINE void add_to_few(float* out, int64_t stride, const Taps& for_taps) {
+  Vec second = load(out + stride), signed_sum{}, third{};
+  for_taps([&](int t, Vec value, Vec here, Vec off) PYRONN_INLINED {
+    second = fmadd(value, here, second);
+    signed_sum = t == 0 ? value * off : fmadd(value, off, signed_sum);
+    third = t == 0 ? value * maximum(off, Vec{}) : fmadd(value, maximum(off, Vec{}), third);
+  });
+  if (kColumns == 2) {
+    store(out, load(out) - signed_sum);
+    return store(out + stride, second + signed_sum);
+  }
+  store(out, load(out) + (third - signed_sum));
+  store(out + stride, fmadd(third, splat<Vec>(-2), second + signed_sum));
+  store(out + 2 * stride, load(out + 2 * stride) + third);
+}
+
+// The same for any number of columns, one by one.
+template <class Taps>
+PYRONN_INLINE void add_to_many(float* out, int64_t stride, int many, const Taps& for_taps) {
+  for (int c = 0; c < many; ++c, out += stride) {
+    Vec sum = load(out);
+    for_taps([&](int, Vec value, Vec here, Vec off) PYRONN_INLINED {
+      const Vec distance = magnitude(fmadd(here, splat<Vec>(1 - c), off));
+      sum = fmadd(value, maximum(here - distance, Vec{}), sum);
     });
-    if (kColumns == 2) {
-      store(out, load(out) - signed_sum);
-      return store(out + stride, middle + signed_sum);
-    }
-    store(out, fmadd(sum - signed_sum, splat<Vec>(0.5f), load(out)));
-    store(out + stride, middle - sum);
-    store(out + 2 * stride, fmadd(sum + signed_sum, splat<Vec>(0.5f), load(out + 2 * stride)));
+    store(out, sum);
   }
+}
 
-  // The same for any number of columns, one by one.
-  template <class Taps>
-  PYRONN_INLINE void add_to_many(float* out, int many, const Taps& for_taps) const {
-    for (int c = 0; c < many; ++c, out += stride) {
-      Vec sum = load(out);
-      for_taps([&](int, Vec value, Vec here, Vec off) __attribute__((always_inline)) {
-        const Vec distance = magnitude(fmadd(here, splat<Vec>(1 - c), off));
-        sum = fmadd(value, maximum(here - distance, Vec{}), sum);
-      });
-      store(out, sum);
-    }
-  }
-
-  template <int kWindows, int kTaps>
-  static __attribute__((noinline)) void spread(const LineSpread& given, Range vectors) {
-    constexpr int kParts = std::max(kWindows, 1);
-    const LineSpread line = given;  // a copy, which the stores cannot change
+// Spreads some of the lines, which all take the same windows and taps.
+template <int kWindows, int kTaps, class Values>
+__attribute__((noinline)) void spread_alike(const LineSetup& lines, Steps some,
+                                            const Targets& targets, const Values& values_of) {
+  using Line = LineSpread<kWindows, kTaps>;
+  const int columns = count_of(targets.columns);
+  const int64_t stride = targets.stride;
+  while (some) {
+    const size_t index = take_step(some);
+    const Line line{values_of(static_cast<int>(index)) - lines.js.begin,
+                    lines.js,
+                    lines.taps[index],
+                    in_lane(lines.slope, index),
+                    in_lane(lines.offset, index),
+                    in_lane(lines.w, index)};
     // Where most vectors cross a column, a mispredicted branch costs more than the third one.
-    const int most_for_two = line.p_range < 0.5f ? 0 : -1;
-    Chunk chunk;
-    for (int first = vectors.begin; first < vectors.end; first += kChunk / kParts) {
-      const int count = std::min(kChunk / kParts, vectors.end - first);
-      line.prepare<kParts>(first, count, chunk);
-      Vec k = lane_numbers() + static_cast<float>(first * kLanes);
-      Cells next = line.locate(k);  // a vector ahead, since the division takes long
-      for (int i = 0; i < count; ++i) {
-        const Cells cells = next;
+    const int most_for_two = lines.p_range[index] < 0.5f ? 0 : -1;
+    const Range vectors = lines.vectors[index];
+    float* cells = targets.origin + index * targets.line_stride + vectors.begin * kLanes;
+    Vec k = lane_numbers() + static_cast<float>(vectors.begin * kLanes);
+    auto next = line.locate(k);  // a vector ahead, since the division takes long
+    for (int first = vectors.begin; first < vectors.end; first += kLanes) {
+      const typename Line::Windows chunk(lines, index, first * kLanes, columns);
+      for (size_t i = 0, count = std::min(kLanes, vectors.end - first); i < count; ++i) {
+        const auto now = next;
         next = line.locate(k += float{kLanes});
-        const auto for_taps = [&](const auto& add) __attribute__((always_inline)) {
-          line.for_each_tap<kWindows, kTaps>(chunk, i, cells, add);
-        };
-        float* const out = line.plane + chunk.column[i] * line.stride + (first + i) * kLanes;
+        const auto for_taps = [&](const auto& add)
+                                  PYRONN_INLINED { line.for_each_tap(chunk, i, now, add); };
+        float* const out = cells + chunk.column[i] * stride;
+        cells += kLanes;
         if (chunk.crossings[i] <= most_for_two) {
-          line.add_to_few<2>(out, for_taps);
+          add_to_few<2>(out, stride, for_taps);
         } else if (__builtin_expect(chunk.crossings[i] <= 1, 1)) {
-          line.add_to_few<3>(out, for_taps);
+          add_to_few<3>(out, stride, for_taps);
         } else {
-          line.add_to_many(out, std::min(chunk.crossings[i] + 2, line.columns - chunk.column[i]),
-                           for_taps);
+          const int many = std::min(chunk.crossings[i] + 2, columns - chunk.column[i]);
+          add_to_many(out, stride, many, for_taps);
         }
       }
     }
   }
-
-  // `density` bounds the number of points for each cell.
-  PYRONN_INLINE void spread(Range vectors, Span<float> density) const {
-    const float step = 1.01f * density.high;  // with room for the windows' slack
-    const bool two = taps <= 2, three = taps == 3 && density.low >= 1;
-    if (fits<1>(step) && two) return spread<1, 2>(*this, vectors);
-    if (fits<1>(step) && three) return spread<1, 3>(*this, vectors);
-    if (fits<2>(step)) return three ? spread<2, 3>(*this, vectors) : spread<2, 0>(*this, vectors);
-    two ? spread<0, 2>(*this, vectors) : spread<0, 0>(*this, vectors);
-  }
-};
+}
 
 // Spreads the first `count` lines. values_of(i) gives line i's `size` values, over W^2, as a column
 // with margins.
 template <class Values>
 PYRONN_INLINE void spread_lines(const Lines& lines, int count, int size, const Targets& targets,
                                 const Values& values_of) {
-  // From here on, j, p and q count as in LineSpread.
+  // From here on, j, p and q count as in LineSetup.
   const Range js{-(size / 2), size - size / 2};
-  const int columns = count_of(targets.columns);
   const auto shifted = [&](const Ramp<Vec>& ramp, float shift) {
     const Vec step = fmadd(lines.w.step, splat<Vec>(shift), ramp.step);
     return Ramp<Vec>{fmadd(step, splat<Vec>(-js.begin - middle(size)),
@@ -239,11 +244,12 @@ PYRONN_INLINE void spread_lines(const Lines& lines, int count, int size, const T
   const auto q_at = [&](int j) { return value_at(q, splat<Vec>(j)) / value_at(w, splat<Vec>(j)); };
   const Vec q_first = q_at(js.begin), q_last = q_at(js.end - 1);
   Span<Vec> near{minimum(q_first, q_last), maximum(q_first, q_last)};
-  near.narrow(p_at_zero, lean, -1, columns);
+  near.narrow(p_at_zero, lean, -1, count_of(targets.columns));
   const VectorRanges outputs(near.low - 1.0f, near.high + 1.0f, targets.size);
   Steps live = lane_bits((near.low <= near.high) & (outputs.begin < outputs.end) &
                          (magnitude(rate) > 0.0f)) &
                steps_in({0, count});
+  if (!live) return;
 
   // |dj/dq| at both ends of those vectors.
   const auto density = [&](Ints cell) {
@@ -252,34 +258,34 @@ PYRONN_INLINE void spread_lines(const Lines& lines, int count, int size, const T
   };
   const Vec at_begin = density(outputs.begin * kLanes - 1), at_end = density(outputs.end * kLanes);
   const Vec least = minimum(at_begin, at_end), most = maximum(at_begin, at_end);
-  const Ints taps = truncate(round_up(minimum(most + most, splat<Vec>(size + 2))));
 
-  // The triangle's rising side is W + sign * (Q - k W).
+  // The triangle's rising side is W + sign * (Q - k W). The taps of a vector from k on have q from
+  // k - 1 to k + kLanes.
   const Vec sign = rate < 0.0f ? splat<Vec>(-1) : splat<Vec>(1);
-  const Ramp<Vec> slope{fmadd(sign, q.step, w.step), -sign * w.step};
-  const Ramp<Vec> offset{fmadd(-sign, q.start, -w.start), sign * w.start};
-  // The taps of a vector from k on have q from k - 1 to k + kLanes.
-  const Ramp<Vec> least_p{p_at_zero + minimum(-lean, lean * float{kLanes}), lean};
+  const LineSetup setup{js,
+                        {fmadd(sign, q.step, w.step), -sign * w.step},
+                        {fmadd(-sign, q.start, -w.start), sign * w.start},
+                        w,
+                        p,
+                        {p_at_zero + minimum(-lean, lean * float{kLanes}), lean},
+                        magnitude(lean) * float{kLanes + 1},
+                        truncate(round_up(minimum(most + most, splat<Vec>(size + 2)))),
+                        outputs};
 
-  while (live) {
-    const size_t i = take_step(live);
-    const auto own = [&](const Ramp<Vec>& ramp) {
-      return Ramp<float>{ramp.start[i], ramp.step[i]};
-    };
-    const LineSpread line{values_of(static_cast<int>(i)) - js.begin,
-                          js,
-                          taps[i],
-                          targets.origin + i * targets.line_stride,
-                          targets.stride,
-                          columns,
-                          own(slope),
-                          own(offset),
-                          own(w),
-                          own(p),
-                          own(least_p),
-                          magnitude(lean[i]) * (kLanes + 1)};
-    line.spread(outputs[i], {least[i], most[i]});
-  }
+  const auto under = [&](float limit) { return below(most, splat<Vec>(limit)); };
+  const auto fit = [&](float longest) { return kHasPermute ? under(0.99f * longest) : 0; };
+  const Steps in_one = fit(kLongestStep<1, 3>), in_two = fit(kLongestStep<2, kMostTaps>);
+  const Steps two = lane_bits(most <= 1.0f), three = under(1.5f) & ~below(least, splat<Vec>(1));
+  const auto take = [&](Steps some, auto windows, auto taps) {
+    if (live & some) spread_alike<windows, taps>(setup, live & some, targets, values_of);
+    live &= ~some;
+  };
+  take(in_one & two, Constant<1>{}, Constant<2>{});
+  take(in_one & three, Constant<1>{}, Constant<3>{});
+  take(in_two & three, Constant<2>{}, Constant<3>{});
+  take(in_two, Constant<2>{}, Constant<0>{});
+  take(two, Constant<0>{}, Constant<2>{});
+  take(live, Constant<0>{}, Constant<0>{});
 }
 
 }  // namespace pyronn::PYRONN_TARGET

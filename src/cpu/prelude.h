@@ -19,4 +19,10 @@
 #include "src/core/view.h"
 #include "src/cpu/job.h"
 
-#define PYRONN_INLINE inline __attribute__((always_inline))
+namespace pyronn {
+template <class... Types>
+struct TypeList {};
+}  // namespace pyronn
+
+#define PYRONN_INLINED __attribute__((always_inline))  // for a lambda
+#define PYRONN_INLINE inline PYRONN_INLINED

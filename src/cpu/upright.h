@@ -6,7 +6,7 @@
 // one-dimensional resampling of columns.h.
 #pragma once
 
-#include "src/cpu/columns.h"
+#include "src/cpu/column_spread.h"
 
 namespace pyronn::PYRONN_TARGET {
 

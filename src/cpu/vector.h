@@ -20,11 +20,15 @@ PYRONN_INLINE T hat(T distance) {
   return maximum(1.0f - magnitude(distance), T{});
 }
 
-// A vector in one part, or in two: the low half of `first` and the high half of `last`.
-template <int kParts>
-PYRONN_INLINE Vec join_parts(Vec first, Vec last) {
-  return kParts == 1 ? first : join_halves(first, last);
+// A vector in 1, 2 or 4 parts, with part k taken from whole(k).
+template <int kParts, class Whole>
+PYRONN_INLINE Vec join_parts(const Whole& whole) {
+  if constexpr (kParts == 1) return whole(0);
+  if constexpr (kParts == 2) return join_halves(whole(0), whole(1));
+  return join_halves(join_quarters(whole(0), whole(1)), join_quarters(whole(2), whole(3)));
 }
+
+constexpr int kMostTaps = 8;  // of pick()
 
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
@@ -68,13 +72,13 @@ PYRONN_INLINE Vec sum_each(Vec (&vectors)[kLanes]) {
   return vectors[0];
 }
 
-PYRONN_INLINE float lowest(Vec a) {
-  float result = a[0];
-  for (int k = 1; k < kLanes; ++k) result = minimum(a[k], result);
-  return result;
+PYRONN_INLINE float highest(Vec a) {
+  for (int half = kLanes / 2; half > 0; half /= 2)
+    a = maximum(permute(a, truncate(lane_numbers()) ^ half), a);
+  return a[0];
 }
 
-PYRONN_INLINE float highest(Vec a) { return -lowest(-a); }
+PYRONN_INLINE float lowest(Vec a) { return -highest(-a); }
 
 PYRONN_INLINE int ceil_div(int count, int step) { return (count + step - 1) / step; }
 PYRONN_INLINE int round_up(int count, int step) { return ceil_div(count, step) * step; }

@@ -28,6 +28,10 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 
 PYRONN_INLINE Vec permute(Vec a, Ints index) { return _mm256_permutevar8x32_ps(a, (__m256i)index); }
 
+PYRONN_INLINE Vec shift_up(Vec before, Vec a) {
+  return permute(_mm256_blend_ps(a, before, 0x80), Ints{7, 0, 1, 2, 3, 4, 5, 6});
+}
+
 // Of two neighbouring cells one is even and one odd. Sorted so, a window of fifteen cells needs
 // only one permute for each.
 struct Bracket {
@@ -52,9 +56,29 @@ struct Bracket {
   }
 };
 
+struct ShortBracket {
+  static constexpr int kReach = kWindow;
+  Ints index;
+  Vec fraction;
+
+  PYRONN_INLINE explicit ShortBracket(Vec position)
+      : index(__builtin_convertvector(position, Ints)), fraction(fraction_of(position)) {}
+
+  PYRONN_INLINE void pick(const float* window, Vec& first, Vec& second) const {
+    first = avx2::pick(window, index, 0);
+    second = avx2::pick(window, index, 1);
+  }
+};
+
+using Brackets = TypeList<Bracket>;  // longer ones would cost as much as a load for each point
+
 PYRONN_INLINE unsigned lane_bits(Ints mask) { return _mm256_movemask_ps((Vec)mask); }
 
+PYRONN_INLINE unsigned below(Vec a, Vec b) { return lane_bits(a < b); }
+
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return _mm256_blend_ps(low, high, 0xf0); }
+
+PYRONN_INLINE Vec join_quarters(Vec even, Vec odd) { return _mm256_blend_ps(even, odd, 0xcc); }
 
 // Broadcasts and blends run on more ports than inserts, and far faster than a hardware gather.
 template <bool kClose = false>

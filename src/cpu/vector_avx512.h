@@ -5,7 +5,7 @@ namespace pyronn::avx512 {
 
 constexpr int kLanes = 16;
 constexpr bool kHasPermute = true;
-constexpr int kWindow = 25, kOverreach = 32;  // two registers hold the window for all taps
+constexpr int kWindow = 32, kOverreach = 32;  // two registers hold the window for all taps
 using Vec = float __attribute__((vector_size(64)));
 using Ints = int32_t __attribute__((vector_size(64)));
 using Indices = uint32_t __attribute__((vector_size(64)));
@@ -32,6 +32,10 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 
 PYRONN_INLINE Vec permute(Vec a, Ints index) { return _mm512_permutexvar_ps((__m512i)index, a); }
 
+PYRONN_INLINE Vec shift_up(Vec before, Vec a) {
+  return (Vec)_mm512_alignr_epi32((__m512i)a, (__m512i)before, kLanes - 1);
+}
+
 struct Bracket {
   static constexpr int kReach = 31, kAlignment = 8;
   Ints index;
@@ -48,9 +52,52 @@ struct Bracket {
   }
 };
 
+using ShortBracket = Bracket;
+
+// Each pair of registers replaces the indices that fall into it by their cells.
+template <int kPairs>
+struct LongBracket : Bracket {
+  static constexpr int kReach = 32 * kPairs - 1;
+  __mmask16 in_pair[2][kPairs];
+
+  PYRONN_INLINE explicit LongBracket(Vec position) : Bracket(position) {
+    for (int tap = 0; tap < 2; ++tap) {
+      __mmask16 before = 0;
+      for (int pair = 0; pair < kPairs; ++pair) {
+        const __m512i end = _mm512_set1_epi32(32 * (pair + 1) - tap);
+        const __mmask16 upto =
+            pair + 1 < kPairs ? _mm512_cmplt_epi32_mask((__m512i)index, end) : 0xffff;
+        in_pair[tap][pair] = pair == 0           ? upto
+                             : pair + 1 < kPairs ? _kandn_mask16(before, upto)
+                                                 : _knot_mask16(before);
+        before = upto;
+      }
+    }
+  }
+
+  PYRONN_INLINE void pick(const float* window, Vec& first, Vec& second) const {
+    first = (Vec)index;
+    second = (Vec)(index + 1);
+    for (int pair = 0; pair < kPairs; ++pair, window += 32) {
+      Vec low = _mm512_loadu_ps(window), high = _mm512_loadu_ps(window + kLanes);
+      asm("" : "+v"(low), "+v"(high));
+      first = _mm512_mask2_permutex2var_ps(low, (__m512i)first, in_pair[0][pair], high);
+      second = _mm512_mask2_permutex2var_ps(low, (__m512i)second, in_pair[1][pair], high);
+    }
+  }
+};
+
+using Brackets = TypeList<Bracket, LongBracket<2>, LongBracket<3>>;
+
 PYRONN_INLINE unsigned lane_bits(Ints mask) { return _mm512_movepi32_mask((__m512i)mask); }
 
+PYRONN_INLINE unsigned below(Vec a, Vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return _mm512_mask_blend_ps(0xff00, low, high); }
+
+PYRONN_INLINE Vec join_quarters(Vec even, Vec odd) {
+  return _mm512_mask_blend_ps(0xf0f0, even, odd);
+}
 
 // Close points mostly fall into one window, which spares sixteen loads.
 template <bool kClose = false>

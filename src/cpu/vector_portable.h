@@ -39,8 +39,8 @@ PYRONN_INLINE Vec fraction_of(Vec a) {
   return a - __builtin_convertvector(__builtin_convertvector(a, Ints), Vec);
 }
 
-// window[index[k] + tap] in lane k, for an index below kWindow and a tap below 8. It reads no more
-// than the window's first kOverreach floats, and any other index gives one of those.
+// window[index[k] + tap] in lane k, for an index below kWindow, a tap below 8 and their sum below
+// kOverreach. It reads only the window's first kOverreach floats, and any other index gives one.
 PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
   index = (index & 3) + tap;
   return Vec{window[index[0]], window[index[1]], window[index[2]], window[index[3]]};
@@ -50,6 +50,9 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 PYRONN_INLINE Vec permute(Vec a, Ints index) {
   return Vec{a[index[0] & 3], a[index[1] & 3], a[index[2] & 3], a[index[3] & 3]};
 }
+
+// Moves each lane up by one. The last of `before` comes in.
+PYRONN_INLINE Vec shift_up(Vec before, Vec a) { return Vec{before[3], a[0], a[1], a[2]}; }
 
 // The two cells around each of a vector of positions from 0 up to kReach, in either order.
 // Interpolation is first + fraction * (second - first). Any other position also gives cells among
@@ -68,14 +71,25 @@ struct Bracket {
   }
 };
 
+// The same with a shorter kReach, where that is faster.
+using ShortBracket = Bracket;
+// The brackets that beat load_pairs(), by kReach. A longer one reads kReach + 1 floats.
+using Brackets = TypeList<>;
+
 // Bit k is set if lane k of a comparison's result is.
 PYRONN_INLINE unsigned lane_bits(Ints mask) {
   mask &= Ints{1, 2, 4, 8};
   return mask[0] | mask[1] | mask[2] | mask[3];
 }
 
+// lane_bits(a < b), in fewer instructions where comparisons give bits.
+PYRONN_INLINE unsigned below(Vec a, Vec b) { return lane_bits(a < b); }
+
 // The low half of one vector and the high half of another.
 PYRONN_INLINE Vec join_halves(Vec low, Vec high) { return Vec{low[0], low[1], high[2], high[3]}; }
+
+// The first and the third quarter of one vector, and the other two of another.
+PYRONN_INLINE Vec join_quarters(Vec even, Vec odd) { return Vec{even[0], odd[1], even[2], odd[3]}; }
 
 // base[index[k]] in lane k of `first`, and base[index[k] + 1] in that of `second`. kClose says that
 // the indices tend to lie near each other, and lets it read kOverreach floats from any of them.

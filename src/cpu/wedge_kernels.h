@@ -8,7 +8,7 @@
 #include "src/cpu/vector.h"
 
 #include "src/core/wedge_optics.h"
-#include "src/cpu/columns.h"
+#include "src/cpu/column_spread.h"
 
 namespace pyronn::PYRONN_TARGET {
 

@@ -104,6 +104,24 @@ def test_every_pixel_size_agrees_with_the_general_layout(module, cpu, kind):
             assert cpu.layout == KINDS[kind]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("lift", [0, 1e-6, -1e-6, 0.5])
+def test_a_ray_through_a_voxel_centre_counts_once(cpu, sign, lift):
+    """Such a ray lies on the edge between two of the upright transposes' bins."""
+    for spacing in (1 / 9, 1 / 5, 1 / 4, 0.3, 1 / 3, 0.4, 1 / 2, 2 / 3, 1, 1.5, 2, 16, 17):
+        rows = 2 * round(110 / spacing) + 1
+        vectors = scans.orbit(np.zeros(1), (sign * spacing, 1))
+        vectors[:, 1, 2] += lift
+        scan = scans.Scan((201, 3, 3), (rows, 3), vectors[None], "parallel")
+        values = 1 + np.random.default_rng(0).random(rows, np.float32)
+        sinogram = np.ascontiguousarray(np.broadcast_to(values[:, None], (1, 1, rows, 3)))
+        heights = lift + sign * spacing * (np.arange(rows) - rows // 2)
+        expected = np.maximum(1 - abs(np.arange(-100, 101)[:, None] - heights), 0) @ values
+        actual = cpu.apply("backproject", scan, sinogram, fastest="upright")[0, :, 1, 1]
+        assert cpu.layout == "upright"
+        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.parametrize("beam", ["parallel", "flat", "curved"])
 @pytest.mark.parametrize("degrees", [0.001, 0.4, -2, 5])
 @pytest.mark.thorough
