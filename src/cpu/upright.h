@@ -150,6 +150,8 @@ inline void upright_backproject(const Job& job) {
       for (int slab = 0; slab < kTile; slab += kLanes) {
         for (int k = 0; k < count; ++k) {
           const int slice = (fans[k].axis == 0 ? sums.inner : sums.outer).begin + slab;
+          for (int v = 0; slab == 0 && v < job.nv; v += 16)
+            __builtin_prefetch(sinogram.at(index, first + k + 1) + v);
           fans[k].march(job, sums, {slice, slice + kLanes}, sinogram.at(index, first + k),
                         [](const Links& links, Vec) { spread_links(links); });
         }
