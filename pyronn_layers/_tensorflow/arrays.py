@@ -21,6 +21,14 @@ def _take(array: tf.Tensor, indices: tf.Tensor, axis: int) -> tf.Tensor:
     return tf.gather(array * 1, indices, axis=axis)  # the product makes a variable's gradient dense
 
 
+def _reshape(array: Any, shape: Any) -> tf.Tensor:
+    """Eagerly, `tf.reshape` spends most of its time on its wrappers and on reading the list."""
+    is_plain = isinstance(shape, list) and all(type(size) is int for size in shape)
+    if not (is_plain and isinstance(array, tf.Tensor) and tf.executing_eagerly()):
+        return tf.reshape(array, shape)
+    return tf.raw_ops.Reshape(tensor=array, shape=np.array(shape, np.int64))
+
+
 class TensorFlowArrays(Arrays):
     def __init__(self) -> None:
         super().__init__(
@@ -32,6 +40,7 @@ class TensorFlowArrays(Arrays):
             max=tf.reduce_max,
             mean=tf.reduce_mean,
             min=tf.reduce_min,
+            reshape=_reshape,
             sum=tf.reduce_sum,
             take=_take,
         )
@@ -56,6 +65,8 @@ class TensorFlowArrays(Arrays):
         return tf.stop_gradient(array)
 
     def owns(self, value: Any) -> bool:
+        if isinstance(value, np.ndarray):  # which `is_tensor` is slow to rule out
+            return False
         return tf.is_tensor(value) or hasattr(value, "__tf_tensor__")
 
     def dtype_name(self, array: Any) -> str:

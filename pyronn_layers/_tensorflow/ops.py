@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from .._core.kernels import FIRST_ORDER_ONLY, Operator, Settings
@@ -21,7 +22,7 @@ _OPERATORS = {
 def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings) -> tf.Tensor:
     """As `Backend.apply`. The settings are the op's attributes."""
     library.follow_thread_setting()
-    if not tf.is_tensor(vectors):
+    if isinstance(vectors, np.ndarray):
         with tf.device("/CPU:0"):  # the kernels read them on the host
             vectors = tf.constant(vectors, tf.float64)
     function = getattr(library.ops, f"pyronn_{operator.value}")

@@ -92,9 +92,17 @@ class Patches {
     pipeline(count_, locate, add_taps);
   }
 
-  PYRONN_INLINE float sum(int y, int x) const {
-    return sums_[y / kRows * across_ + x / 4]
-                [((x / 2 % 2 * kRows + y % kRows) * 2 + x % 2) % kLanes];
+  // Writes the tile's row y to `out`, or adds it.
+  PYRONN_INLINE void write(int y, int count, bool add, float* out) const {
+    alignas(64) float row[kSide];
+    for (int k = 0; k < across_; ++k) {
+      const char* const patch = reinterpret_cast<const char*>(sums_ + y / kRows * across_ + k);
+      for (int half = 0; half < 2; ++half) {
+        const int lane = (half * kRows + y % kRows) * 2 % kLanes;
+        std::memcpy(row + 4 * k + 2 * half, patch + lane * sizeof(float), 2 * sizeof(float));
+      }
+    }
+    for (int x = 0; x < count; ++x) out[x] = add ? out[x] + row[x] : row[x];
   }
 
  private:
@@ -161,8 +169,7 @@ inline void image_backproject(const Job& job) {
           }
           for (int y = ys.begin; y < ys.end; ++y) {
             float* out = job.output[0] + int64_t{y} * job.n[0];
-            for (int x = xs.begin; x < xs.end; ++x)
-              out[x] = (add ? out[x] : 0) + patches.sum(y - ys.begin, x - xs.begin);
+            patches.write(y - ys.begin, count_of(xs), add, out + xs.begin);
           }
         });
   });

@@ -17,7 +17,8 @@ from .system import Sinogram
 
 
 class _Steps(NamedTuple):
-    by_row: Sinogram
+    measured: tuple[Sinogram, ...]  # of each subset
+    by_row: tuple[Sinogram, ...]
     by_column: Array
     bounds: Bounds
 
@@ -72,8 +73,12 @@ def sirt(
     if most is not None and count > most:
         raise ValueError(f"subsets must be at most the {most} views at hand, got {count}")
     start, bounds = problem.volume("initial", initial), Bounds.of(backend, minimum, maximum)
-    steps = _Steps(*_step_sizes(problem, count), bounds)
-    return schedule.run(functools.partial(_iterate, count), steps, (start,))
+    by_row, by_column = _step_sizes(problem, count)
+    steps = _Steps(
+        *(_split(problem, count, x) for x in (problem.measured, by_row)), by_column, bounds
+    )
+    del by_row
+    return schedule.run(_iterate, steps, (start,))
 
 
 def _subsets(problem: Problem, count: int) -> list[tuple[Any, Any]]:
@@ -88,6 +93,10 @@ def _subsets(problem: Problem, count: int) -> list[tuple[Any, Any]]:
     return [problem.system.subset(k * stride % count, count) for k in range(count)]
 
 
+def _split(problem: Problem, count: int, sinogram: Sinogram) -> tuple[Sinogram, ...]:
+    return tuple(take(sinogram) for _, take in _subsets(problem, count))
+
+
 def _step_sizes(problem: Problem, count: int) -> tuple[Sinogram, Array]:
     """R and C. One C serves all subsets: that of the one which sees the most of each voxel."""
     xp, system = problem.xp, problem.system
@@ -99,9 +108,7 @@ def _step_sizes(problem: Problem, count: int) -> tuple[Sinogram, Array]:
     chords = system.project(problem.ones())
     if problem.weights is None:
         by_row = system.map(inverse, chords, least)
-        rows = system.map(
-            lambda chords: xp.float32(chords > -1), chords
-        )  # ones that no graph folds
+        rows = system.map(lambda x: xp.float32(x > -1), chords)  # ones that no graph folds
     else:
         by_row, rows = problem.weights, problem.weighted(chords)
     sums = (subset.backproject(take(rows)) for subset, take in _subsets(problem, count))
@@ -113,10 +120,11 @@ def _step_sizes(problem: Problem, count: int) -> tuple[Sinogram, Array]:
     return by_row, inverse(columns, least)
 
 
-def _iterate(count: int, problem: Problem, steps: _Steps, state: tuple[Array]) -> tuple[Array]:
+def _iterate(problem: Problem, steps: _Steps, state: tuple[Array]) -> tuple[Array]:
     xp, (volume,) = problem.xp, state
-    for subset, take in _subsets(problem, count):
-        residual = subset.map(operator.sub, take(problem.measured), subset.project(volume))
-        descent = subset.backproject(subset.map(operator.mul, take(steps.by_row), residual))
+    subsets = _subsets(problem, len(steps.measured))
+    for (subset, _), measured, by_row in zip(subsets, steps.measured, steps.by_row, strict=True):
+        residual = subset.map(operator.sub, measured, subset.project(volume))
+        descent = subset.backproject(subset.map(operator.mul, by_row, residual))
         volume = steps.bounds.clip(xp, volume + steps.by_column * descent)
     return (volume,)
