@@ -13,6 +13,7 @@ import numpy as np
 
 from . import checks, tensors
 from .arrays import Array, Arrays, StaticShape, may_hold
+from .joining import Joiner
 from .kernels import Operator, Settings
 
 P = ParamSpec("P")
@@ -119,14 +120,19 @@ class Backend(Arrays, abc.ABC):
     ) -> Array:
         """`function(*operands)`, for a framework whose own gradient of it would keep too much.
 
-        That may call `pull_back(vjp, upstream, *operands)`, and differentiate it further. It gives
-        the operands' gradients, with None for any part that has none.
+        That may call `pull_back(vjp, upstream, wanted, *operands)`, and differentiate it further.
+        It gives the operands' gradients, with None for any part that has none. `wanted` is false
+        for each operand whose gradient is known to be of no use.
         """
         return function(*operands)
 
     def split_views(self, sinogram: Array, parts: Sequence[slice]) -> Iterator[Array]:
-        """Consecutive runs of a `[batch, view, v, u]` array's views, each made when needed."""
+        """Runs of a `[batch, view, v, u]` array's views, which may overlap, made when needed."""
         return (sinogram[:, part] for part in parts)
+
+    def joiner(self, views: int) -> Joiner:
+        """For so many views in all. A front that calls a `pull_back` needs one that fills."""
+        return Joiner(self)
 
     def after(self, array: Array, earlier: Array) -> Array:
         """The array, but not before `earlier` is done: a graph then holds one block at a time."""

@@ -32,22 +32,25 @@ def within(group: slice, view_bytes: float, room: float) -> list[slice]:
     return [slice(group.start + part.start, group.start + part.stop) for part in parts]
 
 
-def room_for_kernel(volume_bytes: int, sinogram_bytes: int) -> int:
-    """For the views of one kernel call, each of which costs a pass over the volume."""
+def room_for_kernel(volume_bytes: int, sinogram_bytes: int, all_views_bytes: int = 0) -> int:
+    """For the views of one kernel call, each of which costs a pass over the volume.
+
+    A sum of calls also takes two more volumes, which is of no use if all views take less than one.
+    """
+    if 0 < all_views_bytes <= volume_bytes:
+        return all_views_bytes
     return max(LEAST_BYTES, min(sinogram_bytes // 2, volume_bytes))
 
 
 def split(backend: Backend, sinogram: Array, parts: Sequence[slice]) -> Iterator[Array]:
-    return iter([sinogram]) if len(parts) == 1 else backend.split_views(sinogram, parts)
+    if len(parts) == 1:
+        return iter([cut(sinogram, parts[0])])
+    return backend.split_views(sinogram, parts)
 
 
 def cut(array: Array, views: slice) -> Array:
     """Some views of a `[geometries, views or 1, ...]` array."""
     return array if views == EVERYTHING or array.shape[1] == 1 else array[:, views]
-
-
-def join(backend: Backend, sinograms: list[Array]) -> Array:
-    return sinograms[0] if len(sinograms) == 1 else backend.concatenate(sinograms, 1)
 
 
 def map_arrays(function: Callable[[Array], Array], value: Any) -> Any:

@@ -10,6 +10,7 @@ from .arrays import Array
 from .backend import Backend
 from .batching import Batch
 from .geometry import Scan, views
+from .joining import Joiner
 from .kernels import Operator, Settings
 from .sampling import ONE_RAY, Counts
 from .shapes import MAX_AXIS, middle_of, runs
@@ -43,11 +44,13 @@ class Projector:
 
     def project(self, volume: Any) -> Array:
         batch, backend = self.batch("volume", volume), self.backend
-        parts: list[Array] = []
-        for block in self._blocks(batch):
-            data = backend.after(batch.data, parts[-1]) if parts else batch.data
-            parts.append(self._mean_of_rays(self._run(Operator.PROJECT, data, block)))
-        return batch.restore("sinogram", blocks.join(backend, parts))
+        parts, earlier = self._blocks(batch), None
+        sinogram = Joiner(backend) if len(parts) == 1 else backend.joiner(parts[-1].stop)
+        for block in parts:
+            data = batch.data if earlier is None else backend.after(batch.data, earlier)
+            run = self._mean_of_rays(self._run(Operator.PROJECT, data, block))
+            earlier = sinogram.add(block, run)
+        return batch.restore("sinogram", sinogram.result())
 
     def backproject(self, sinogram: Any) -> Array:
         batch, backend, total = self.batch("sinogram", sinogram), self.backend, None

@@ -17,6 +17,12 @@ def size_of(tensor: tf.Tensor, axis: int) -> Any:
     return tf.shape(tensor)[axis] if size is None else size
 
 
+def zero_after(data: tf.Tensor) -> tf.Tensor:
+    """A zero that no optimiser knows, since it depends on a pixel of `[batch, view, v, u]`."""
+    pixel = tf.reduce_sum(tf.stop_gradient(data)[:1, :1, :1, :1])
+    return tf.minimum(tf.cast(tf.math.is_finite(pixel), tf.float32), 0.0)
+
+
 def _take(array: tf.Tensor, indices: tf.Tensor, axis: int) -> tf.Tensor:
     return tf.gather(array * 1, indices, axis=axis)  # the product makes a variable's gradient dense
 

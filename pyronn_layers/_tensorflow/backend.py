@@ -13,9 +13,11 @@ import tensorflow as tf
 from .._core import blocks, tensors
 from .._core.arrays import StaticShape
 from .._core.backend import Backend
+from .._core.joining import Joiner
 from .._core.kernels import Operator, Settings
 from . import gradients, ops, portable
-from .arrays import TensorFlowArrays
+from .arrays import TensorFlowArrays, zero_after
+from .joining import TensorJoiner, rows_of
 
 R = TypeVar("R")
 State = TypeVar("State")
@@ -90,9 +92,11 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
     def split_views(self, sinogram: tf.Tensor, parts: Sequence[slice]) -> Iterator[tf.Tensor]:
         """The gradient of a slice is as large as the whole, and that of a gather is not."""
         batch, views, *view = self.sizes(sinogram)
-        starts = tf.range(batch)[:, None] * views
         flat = tf.reshape(sinogram, [batch * views, *view])
-        return (tf.gather(flat, starts + np.arange(p.start, p.stop, dtype=np.int32)) for p in parts)
+        return (tf.gather(flat, rows_of(batch, views, part)) for part in parts)
+
+    def joiner(self, views: int) -> Joiner:
+        return TensorJoiner(self, views)
 
     def after(self, array: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
         if tf.executing_eagerly():
@@ -110,8 +114,7 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
     def at_run_time(self, constants: Any, data: tf.Tensor) -> Any:
         if tf.executing_eagerly():
             return constants
-        pixel = tf.reduce_sum(tf.stop_gradient(data)[:1, :1, :1, :1])
-        zero = tf.minimum(self.float32(tf.math.is_finite(pixel)), 0.0)
+        zero = zero_after(data)
         return blocks.map_arrays(lambda array: self.float32(array) + zero, constants)
 
     def count_non_finite(self, array: tf.Tensor) -> int:
@@ -146,6 +149,7 @@ class PortableBackend(TensorFlowBackend):
 
     # An exported graph has no use for these.
     with_pull_back, at_run_time = Backend.with_pull_back, Backend.at_run_time
+    joiner = Backend.joiner
 
     def pick(self, array: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
         """As one gather without batch axes."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -36,9 +37,19 @@ def _watching(tensors: Sequence[tf.Tensor]) -> tuple[tf.GradientTape, list[tf.Te
     return tape, sources
 
 
-def _in_forward_mode(operands: Sequence[Any]) -> bool:
-    """Forward mode calls a custom gradient at once, and no tape records within that call."""
-    calls = []
+class _Interest(NamedTuple):
+    forward_mode: bool
+    reverse_mode: bool  # only an eager call can rule it out; a graph drops what is of no use
+
+
+def _interest_in(structure: Any) -> _Interest:
+    """Who follows these tensors, as a custom gradient of them finds out.
+
+    Forward mode calls that at once, and no tape records within the call. A tape keeps it for later.
+    """
+    calls, kept = [], weakref.WeakSet[Any]()
+    if not (tensors := _tensors_in(structure)):
+        return _Interest(False, False)
 
     @tf.custom_gradient
     def probe(*tensors: tf.Tensor) -> Any:
@@ -46,15 +57,18 @@ def _in_forward_mode(operands: Sequence[Any]) -> bool:
             calls.append(True)
             return [None] * len(tensors)
 
+        kept.add(gradient)
         return tf.zeros([1]), gradient
 
-    probe(*_tensors_in(operands))
-    return bool(calls)
+    result = probe(*tensors)  # a tape forgets it along with its result
+    is_kept = bool(kept)
+    del result
+    return _Interest(bool(calls), is_kept or not tf.executing_eagerly())
 
 
 def checkpoint(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """As `tf.recompute_grad`, which has no forward mode."""
-    if _in_forward_mode(operands):
+    if _interest_in(operands).forward_mode:
         return function(*operands)
     structure: list[Any] = []
 
@@ -81,14 +95,16 @@ def with_pull_back(
     function: Callable[..., tf.Tensor], pull_back: Callable[..., Any], operands: Sequence[Any]
 ) -> tf.Tensor:
     """As `Backend.with_pull_back`."""
-    if _in_forward_mode(operands):
+    interests = list(map(_interest_in, operands))
+    if any(interest.forward_mode for interest in interests):
         return function(*operands)
+    wanted = [interest.reverse_mode for interest in interests]
 
     @tf.custom_gradient
     def run(*tensors: tf.Tensor) -> Any:
         def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
             upstream = tf.convert_to_tensor(upstream)
-            found = pull_back(_vjp, upstream, *_refilled(operands, tensors))
+            found = pull_back(_vjp, upstream, wanted, *_refilled(operands, tensors))
             return list(_for_tensors(operands, found))
 
         return function(*_refilled(operands, _untaped(tensors))), gradient

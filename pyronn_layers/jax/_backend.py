@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -16,7 +16,7 @@ from .._core.fbp import fbp
 from .._core.fbp.ramp import ramp_filter
 from .._core.geometry import Geometry, scan_of
 from .._core.kernels import Operator, Settings
-from . import _gradients, _primitives
+from . import _blocks, _gradients, _primitives
 from ._arrays import JaxArrays
 from ._float64 import in_float64
 from ._tracing import is_eager
@@ -98,8 +98,11 @@ class JaxBackend(JaxArrays, Backend):
     ) -> jax.Array:
         return value if is_eager() else _gradients.attached(value, sources, pull_back, constants)
 
+    def split_views(self, sinogram: jax.Array, parts: Sequence[slice]) -> Iterator[jax.Array]:
+        return _blocks.runs_of_views(sinogram, parts)
+
     def after(self, array: jax.Array, earlier: jax.Array) -> jax.Array:
-        return array if is_eager() else _primitives.after(array, earlier)
+        return array if is_eager() else _blocks.after(array, earlier)
 
     def count_non_finite(self, array: jax.Array) -> int:
         on_host = all(device.platform == "cpu" for device in array.devices())

@@ -25,7 +25,6 @@ from ._tracing import is_eager
 _operator = Primitive("pyronn_operator")  # (data), or (data, vectors)
 _change = Primitive("pyronn_change_with_geometry")  # (data, vectors, their tangent)
 _gradient = Primitive("pyronn_geometry_gradient")  # (volume, sinogram, vectors)
-_after = Primitive("pyronn_after")  # (array, earlier)
 
 _run_now = jax.jit(_kernels.run_operator, static_argnames=("operator", "settings"))
 
@@ -47,11 +46,6 @@ def apply(operator: Operator, data: Any, vectors: Any, settings: Settings) -> ja
         return _bind(_operator, _Call(operator, settings, FixedVectors.of(vectors)), data)
     operands = varying_like(data, vectors), varying_like(vectors, data)
     return _bind(_operator, _Call(operator, settings), *operands)
-
-
-def after(array: Any, earlier: Any) -> Any:
-    """As `Backend.after`."""
-    return _after.bind(array, earlier)
 
 
 def varying_like(array: Any, *others: Any) -> Any:
@@ -167,10 +161,3 @@ ad.primitive_jvps[_gradient] = _first_order_only
 batching.primitive_batchers[_gradient] = functools.partial(
     _batch, functools.partial(_bind, _gradient)
 )
-
-_after.def_abstract_eval(lambda array, earlier: array)
-_after.def_impl(lambda array, earlier: array)
-mlir.register_lowering(_after, mlir.lower_fun(_kernels.wait, multiple_results=False))
-ad.defjvp(_after, lambda tangent, array, earlier: tangent, None)
-ad.primitive_transposes[_after] = lambda cotangent, array, earlier: (cotangent, None)
-batching.primitive_batchers[_after] = lambda operands, axes: (_after.bind(*operands), axes[0])

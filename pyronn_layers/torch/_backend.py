@@ -82,6 +82,9 @@ class TorchBackend(TorchArrays, Backend):
         """The gradient of a plain slice would be as large as the whole."""
         if _state.is_plain(sinogram) and not _state.in_forward_mode():
             return _memory.runs_of_views(sinogram, parts)
+        starts, stops = [part.start for part in parts], [part.stop for part in parts]
+        if [*starts, sinogram.shape[1]] != [0, *stops]:  # they overlap, or leave gaps
+            return super().split_views(sinogram, parts)
         return iter(sinogram.split([part.stop - part.start for part in parts], 1))
 
     def after(self, array: torch.Tensor, earlier: torch.Tensor) -> torch.Tensor:

@@ -66,5 +66,5 @@ class _Cut(torch.autograd.Function):
     def backward(ctx: Any, whole: Any, run: Any) -> tuple[torch.Tensor | None, None]:
         if run is not None:
             whole = run.new_zeros(ctx.shape) if whole is None else whole
-            whole[:, ctx.part] = run
+            whole[:, ctx.part] += run
         return whole, None

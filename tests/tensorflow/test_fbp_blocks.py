@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import pyronn_layers as pl
-from pyronn_layers._core.fbp import summation
+from pyronn_layers._core.fbp import view_sum
 from pyronn_layers._core.shapes import runs
 from pyronn_layers._tensorflow.backend import TensorFlowBackend
 from tests.support import circle, matrices_of, noise, relative_error, small_geometry
@@ -39,7 +39,7 @@ def cut(monkeypatch):
         parts = runs(shape[1], max(shape[1] // 4, 1))
         return [group for group in (parts[:2], parts[2:]) if group]
 
-    return lambda: monkeypatch.setattr(summation, "_groups", groups)
+    return lambda: monkeypatch.setattr(view_sum, "_groups", groups)
 
 
 def gradients(function, *sources):

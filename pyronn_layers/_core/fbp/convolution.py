@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 
 from .. import tensors
@@ -32,6 +33,12 @@ class Convolution:
         if self._method == "product" and (columns > _LONGEST_PRODUCT or many):
             self._method = "fft"
         self.factor = self._spectrum(kernel) if self._method == "fft" else self._matrix(kernel)
+
+    def using(self, factor: Array) -> Convolution:
+        """The same convolution, on another copy of its `factor`."""
+        other = copy.copy(self)
+        other.factor = factor
+        return other
 
     def fixed_bytes(self) -> int:
         """The memory that it takes for one geometry, whatever the number of rows."""

@@ -38,8 +38,8 @@ class Filtering:
     def using(self, tensors: tuple[Array, Array | None]) -> Filtering:
         """The same filtering, on other copies of its `tensors`."""
         other = copy.copy(self)
-        other.convolution = copy.copy(self.convolution)
-        other.convolution.factor, other._plan = tensors[0], self._plan._replace(kept=tensors[1])
+        other.convolution = self.convolution.using(tensors[0])
+        other._plan = self._plan._replace(kept=tensors[1])
         return other
 
     def settings(self, rows: int) -> Settings:

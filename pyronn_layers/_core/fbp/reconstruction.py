@@ -16,8 +16,8 @@ from . import filters
 from .filtering import Filtering, by_geometry
 from .helical import fbp_of_helices, wedges_of
 from .plan import Plan, Views, plan_for
-from .summation import sum_of_views
 from .survey import warn_of_doubts
+from .view_sum import sum_of_views
 
 
 def fbp(

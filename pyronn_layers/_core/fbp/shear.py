@@ -26,19 +26,19 @@ def resample(xp: Arrays, data: Array, shear: Shear, sign: float) -> Array:
     *leading, rows, columns = xp.sizes(data)
     shift = sign * heights(xp, shear, xp.float32(centred(columns)))[:, None, :, None]
     whole = xp.floor(xp.stop_gradient(shift))
-    below = whole + xp.float32(np.arange(rows)[:, None])
-    flat = xp.reshape(data, [*leading, rows * columns])
-
-    def read(row: Array) -> Array:
-        cell = xp.indices(clip(xp, row, 0.0, rows - 1.0)) * columns + xp.indices(np.arange(columns))
-        cells = xp.reshape(xp.broadcast_to(cell, xp.sizes(data)), xp.sizes(flat))
-        return xp.reshape(xp.pick(flat, cells), xp.sizes(data))
+    # A column moves as one, so its four taps are four stretches of the same longer column.
+    row = clip(xp, whole + xp.float32(np.arange(-1, rows + 2)[:, None]), 0.0, rows - 1.0)
+    cell = xp.indices(row) * columns + xp.indices(np.arange(columns))
+    longer = [*leading, rows + 3, columns]
+    cells = xp.reshape(xp.broadcast_to(cell, longer), [*leading, (rows + 3) * columns])
+    moved = xp.reshape(xp.pick(xp.reshape(data, [*leading, rows * columns]), cells), longer)
+    del row, cell, cells
 
     t, s = shift - whole, 1.0 - (shift - whole)
     taps = -t * s * s / 2, s + t * s * (1 - 1.5 * t), t + t * s * (1 - 1.5 * s), -t * t * s / 2
-    total = taps[0] * read(below - 1.0)
+    total = taps[0] * moved[..., :rows, :]
     for k in (1, 2, 3):
-        total = total + taps[k] * read(below + (k - 1.0))
+        total = total + taps[k] * moved[..., k : rows + k, :]
     return total
 
 

@@ -1,140 +1,121 @@
-"""The sum of the filtered views' back projections, and its gradient, in blocks of views.
+"""A sum of filtered back projections, and its gradient, in blocks.
 
-Small blocks of views are filtered one after the other, and a group of them is back projected at
-once. So the working memory is a fraction of the sinogram, and two volumes.
+Small blocks are filtered one after the other, and a group of them is back projected at once. So
+the working memory is a fraction of the sinogram, and two volumes.
 """
 
 from __future__ import annotations
 
+import abc
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
-from .. import blocks, projector, tensors
+from .. import blocks
 from ..arrays import Array
 from ..backend import Backend, Vjp
-from ..kernels import Operator
-from .filtering import Filtering
-from .plan import Plan, Views
+from ..kernels import Operator, Settings
 
-# A filter's FFT of 2^31 elements or more is not normalised on a GPU. This keeps it far below that.
-_MOST_FILTER_BYTES = 2**32
+Block = TypeVar("Block")
 
 
-def sum_of_views(
-    backend: Backend,
-    plan: Plan,
-    filtering: Filtering,
-    data: Array,
-    views: Views,
-    total: Array = None,
-) -> Array:
-    """Adds the views' back projections to `total`."""
-    groups = _groups(plan, filtering, tensors.static_shape("sinogram", data))
-    summation = _Summation(backend, plan, filtering, groups)
-    if groups == [[blocks.EVERYTHING]]:
-        return summation.value(total, data, views, filtering.tensors())
-    weights, shear = (backend.at_run_time(each, data) for each in (views.weights, views.shear))
-    operands = total, data, views._replace(weights=weights, shear=shear), filtering.tensors()
-    return backend.with_pull_back(summation.value, summation.pull_back, *operands)
-
-
-def _groups(plan: Plan, filtering: Filtering, shape: tuple[Any, ...]) -> list[list[slice]]:
-    """Runs of views to back project at once, each cut into the blocks to filter at once."""
-    items, views = shape[:2]
-    rows, sinogram = plan.settings.detector_shape[0], blocks.float_bytes(*shape)
-    room = blocks.room_for_kernel(blocks.float_bytes(items, *plan.settings.volume_shape), sinogram)
-    room_to_filter = min(max(2 * blocks.LEAST_BYTES, sinogram // 4), _MOST_FILTER_BYTES)
-    view_bytes = (items or 1) * rows * filtering.row_bytes()
-    groups = blocks.of_views(views, blocks.float_bytes(items, rows, filtering.width), room)
-    if len(groups) == 1:
-        return [blocks.of_views(views, view_bytes, room_to_filter)]
-    return [blocks.within(group, view_bytes, room_to_filter) for group in groups]
-
-
-class _Summation:
-    """`factors` are the filtering's tensors, which a gradient needs as operands."""
+class Summation(abc.ABC, Generic[Block]):
+    """Tensors come as operands, for a gradient's sake: the geometry's, and the filter's."""
 
     def __init__(
-        self, backend: Backend, plan: Plan, filtering: Filtering, groups: list[list[slice]]
+        self, backend: Backend, groups: list[list[Block]], settings: Settings, learnable: bool
     ) -> None:
-        self._xp, self._filtering, self._groups = backend, filtering, groups
-        self._swapped = plan.swapped
-        self._settings = filtering.settings(plan.settings.detector_shape[0])
+        """`learnable` says whether the filter or the geometry may have a gradient."""
+        self._xp, self._groups = backend, groups
+        self._settings, self._learnable = settings, learnable
+        self._spans = [self._span(block) for group in groups for block in group]
 
-    def value(self, total: Array, data: Array, views: Views, factors: Any) -> Array:
-        xp, pieces = self._xp, self._pieces(data)
+    def add_to(self, total: Array, data: Array, geometry: Any, factors: Any) -> Array:
+        if self._spans == [blocks.EVERYTHING]:
+            return self._value(total, data, geometry, factors)
+        return self._xp.with_pull_back(self._value, self._pull_back, total, data, geometry, factors)
+
+    @abc.abstractmethod
+    def _span(self, block: Block) -> slice:
+        """The views that a block is made of. Those of several blocks may overlap."""
+
+    @abc.abstractmethod
+    def _filter(self, block: Block, piece: Array, geometry: Any, factors: Any) -> Array:
+        """From the block's span of the sinogram to its part of the kernel's input."""
+
+    @abc.abstractmethod
+    def _join(self, filtered: list[Array]) -> Array:
+        """The kernel's input for a group."""
+
+    @abc.abstractmethod
+    def _split(self, rays: Array, group: list[Block]) -> Iterator[Array]:
+        """The inverse of `_join`."""
+
+    @abc.abstractmethod
+    def _apply(self, operator: Operator, group: list[Block], data: Array, geometry: Any) -> Array:
+        """Runs a kernel on the group's vectors."""
+
+    def _pull_back_to_piece(
+        self, vjp: Vjp, block: Block, upstream: Array, piece: Array, geometry: Any, factors: Any
+    ) -> Array:
+        return vjp(lambda x: self._filter(block, x, geometry, factors), piece)[1](upstream)[0]
+
+    def _value(self, total: Array, data: Array, geometry: Any, factors: Any) -> Array:
+        xp, pieces = self._xp, blocks.split(self._xp, data, self._spans)
         for group in self._groups:
             filtered, earlier = [], total
             for block in group:
                 with xp.following(earlier):
                     piece = next(pieces) if earlier is None else xp.after(next(pieces), earlier)
-                    filtered.append(earlier := self._filter(block, piece, views, factors))
-            joined = blocks.join(xp, filtered)
+                    filtered.append(earlier := self._filter(block, piece, geometry, factors))
+            joined = self._join(filtered)
             del filtered, earlier, piece
-            term = self._apply(Operator.VOXEL_BACKPROJECT, group, joined, views)
+            term = self._apply(Operator.VOXEL_BACKPROJECT, group, joined, geometry)
             del joined
             total = term if total is None else total + term
             del term
         return total
 
-    def pull_back(
-        self, vjp: Vjp, upstream: Array, total: Array, data: Array, views: Views, factors: Any
+    def _pull_back(
+        self, vjp: Vjp, upstream: Array, wanted: Sequence[bool], *operands: Any
     ) -> tuple[Any, ...]:
-        """The gradients by the operands of `value`. Each block is weighed again, and not kept."""
-        xp, pieces, learnable = self._xp, self._pieces(data), self._settings.learnable
-        by_groups: list[Array] = []
-        by_rest: Any = None  # by the views and the factors
+        """The gradients by the operands of `_value`. Each block is weighed again, and not kept."""
+        total, data, geometry, factors = operands
+        xp, moves = self._xp, self._settings.learnable
+        pieces = blocks.split(xp, data, self._spans)
+        by_data = xp.joiner(data.shape[1]) if wanted[1] else None
+        by_rest: Any = None  # by the geometry and the factors
+        earlier = None
         for group in self._groups:
             # <upstream, B filtered> = <B' upstream, filtered>, so B' gives the vectors' gradient.
             project = functools.partial(self._apply, Operator.VOXEL_PROJECT, group, upstream)
-            with xp.following(by_groups[-1:], by_rest):
-                rays, to_views = vjp(project, views) if learnable else (project(views), None)
-            first = group[0].start
-            shares = blocks.split(xp, rays, [slice(b.start - first, b.stop - first) for b in group])
+            with xp.following(earlier, by_rest):
+                rays, to_geometry = vjp(project, geometry) if moves else (project(geometry), None)
+            shares = self._split(rays, group)
             filtered: list[Array] = []
-            by_pieces: list[Array] = []
             for block in group:
-                with xp.following(rays, by_pieces[-1:], by_rest):
+                with xp.following(rays, earlier, by_rest):
                     value, (by_piece, *by_block) = self._pull_back_block(
-                        vjp, block, next(shares), next(pieces), views, factors
+                        vjp, block, next(shares), next(pieces), geometry, factors
                     )
-                by_pieces.append(by_piece)
+                earlier = by_data and by_data.add(self._span(block), by_piece)
                 by_rest = _added(by_rest, tuple(by_block) or None)
-                filtered += [value] * learnable
+                filtered += [value] * moves
                 del value, by_piece
-            if to_views:
-                by_rest = _added(by_rest, (*to_views(blocks.join(xp, filtered)), None))
-            del rays, to_views, shares, filtered
-            # Joined, they fill the gap that `rays` left. Apart, they would waste much of a pool.
-            by_groups.append(blocks.join(xp, by_pieces))
-            del by_pieces
+            if to_geometry:
+                by_rest = _added(by_rest, (*to_geometry(self._join(filtered)), None))
+            del rays, to_geometry, shares, filtered
         by_total = None if total is None else upstream
-        return by_total, blocks.join(xp, by_groups), *(by_rest or (None, None))
+        return by_total, by_data and by_data.result(), *(by_rest or (None, None))
 
     def _pull_back_block(
-        self, vjp: Vjp, block: slice, upstream: Array, piece: Array, views: Views, factors: Any
+        self, vjp: Vjp, block: Block, upstream: Array, *operands: Any
     ) -> tuple[Array, tuple[Any, ...]]:
-        """The filtered block if it had to be computed, and the gradients."""
-        if self._filtering.learnable:
-            value, back = vjp(functools.partial(self._filter, block), piece, views, factors)
-            return value, back(upstream)
-        filtering = self._filtering.using(factors)
-        by_piece = filtering.pull_back(vjp, upstream, self._swap(piece), views.of_views(block))
-        return None, (self._swap(by_piece),)
-
-    def _pieces(self, data: Array) -> Iterator[Array]:
-        return blocks.split(self._xp, data, [block for group in self._groups for block in group])
-
-    def _swap(self, piece: Array) -> Array:
-        return self._xp.transpose(piece, (0, 1, 3, 2)) if self._swapped else piece
-
-    def _filter(self, block: slice, piece: Array, views: Views, factors: Any) -> Array:
-        return self._filtering.using(factors)(self._swap(piece), views.of_views(block))
-
-    def _apply(self, operator: Operator, group: list[slice], data: Array, views: Views) -> Array:
-        vectors = blocks.cut(views.vectors, slice(group[0].start, group[-1].stop))
-        return projector.apply(self._xp, operator, data, vectors, self._settings)
+        """The filtered block if it is of use, and the gradients by the operands of `_filter`."""
+        if not self._learnable:
+            return None, (self._pull_back_to_piece(vjp, block, upstream, *operands),)
+        value, back = vjp(functools.partial(self._filter, block), *operands)
+        return value, back(upstream)
 
 
 def _added(a: Any, b: Any) -> Any:

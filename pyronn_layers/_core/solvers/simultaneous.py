@@ -74,11 +74,8 @@ def sirt(
         raise ValueError(f"subsets must be at most the {most} views at hand, got {count}")
     start, bounds = problem.volume("initial", initial), Bounds.of(backend, minimum, maximum)
     by_row, by_column = _step_sizes(problem, count)
-    steps = _Steps(
-        *(_split(problem, count, x) for x in (problem.measured, by_row)), by_column, bounds
-    )
-    del by_row
-    return schedule.run(_iterate, steps, (start,))
+    measured, by_row = (_split(problem, count, x) for x in (problem.measured, by_row))
+    return schedule.run(_iterate, _Steps(measured, by_row, by_column, bounds), (start,))
 
 
 def _subsets(problem: Problem, count: int) -> list[tuple[Any, Any]]:

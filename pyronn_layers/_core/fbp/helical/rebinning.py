@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,12 @@ class Rebinning:
         slopes = (centred(wedges.rows) - helix.level_row) * helix.row_step / helix.radius
         cosines = 1 / np.hypot(1, np.outer(wedges.foreshortening(wedges.fan_angles), slopes))
         self._weights = cosines * np.pi / wedges.per_half_turn / abs(wedges.column_step)
+
+    def using(self, factor: Array) -> Rebinning:
+        """The same rebinning, on another copy of its convolution's factor."""
+        other = copy.copy(self)
+        other.convolution = self.convolution.using(factor)
+        return other
 
     def places(self, run: range) -> range:
         """Those of the views that some wedges are made of, in the helix's order."""
