@@ -19,6 +19,7 @@ from .kernels import Operator, Settings
 P = ParamSpec("P")
 R = TypeVar("R")
 State = TypeVar("State")
+Map = Callable[[Array], Array]
 # `vjp(function, *operands)` gives the value, and a function from its gradient to the operands'.
 Vjp = Callable[..., tuple[Array, Callable[[Array], tuple[Any, ...]]]]
 
@@ -104,6 +105,10 @@ class Backend(Arrays, abc.ABC):
         gradient must come as an operand.
         """
         return function(*operands)
+
+    def linear(self, function: Map, array: Array, transpose: Map | None = None) -> Array:
+        """`checkpoint` for a linear function of one array, where not even that need be kept."""
+        return function(array)
 
     def with_gradient(
         self, value: Array, sources: Any, pull_back: Callable[[Array, Any], Any], constants: Any

@@ -12,6 +12,7 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from .._core.arrays import Arrays
+from ._blocks import gathered
 
 
 def _reshape(array: jax.Array, shape: Sequence[int]) -> jax.Array:
@@ -26,6 +27,10 @@ def _reshape(array: jax.Array, shape: Sequence[int]) -> jax.Array:
     return jnp.reshape(array, shape, out_sharding=sharding.update(spec=PartitionSpec(*spec)))
 
 
+def _take(array: jax.Array, indices: jax.Array, axis: int) -> jax.Array:
+    return gathered(lambda x, at: jnp.take(x, at, axis), array, indices)
+
+
 def _where(*operands: Any) -> jax.Array:
     """On a mesh with explicit axes, the condition and both choices must be cut alike."""
     for array in operands:
@@ -37,7 +42,7 @@ def _where(*operands: Any) -> jax.Array:
 class JaxArrays(Arrays):
     def __init__(self) -> None:
         matmul = functools.partial(jnp.matmul, precision="highest")
-        super().__init__(jnp, matmul=matmul, reshape=_reshape, where=_where)
+        super().__init__(jnp, matmul=matmul, reshape=_reshape, take=_take, where=_where)
 
     def float64(self, value: Any) -> jax.Array:
         """Outside a public function, and so outside 64-bit mode, this is float32."""
@@ -97,7 +102,8 @@ class JaxArrays(Arrays):
     def pick(self, array: jax.Array, indices: jax.Array) -> jax.Array:
         further = (1,) * (array.ndim - indices.ndim)
         shaped = indices.reshape(indices.shape + further)
-        return jnp.take_along_axis(array, shaped, indices.ndim - 1, mode="clip")
+        axis = indices.ndim - 1
+        return gathered(lambda x, at: jnp.take_along_axis(x, at, axis, "clip"), array, shaped)
 
     def count_below(self, ordered: jax.Array, values: jax.Array) -> jax.Array:
         return jax.vmap(jnp.searchsorted)(ordered, values)

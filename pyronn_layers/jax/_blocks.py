@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from . import _kernels
+from ._tracing import is_eager
 
 _after = Primitive("pyronn_after")  # (array, earlier)
 _cut = Primitive("pyronn_cut")  # gives a sinogram again, for the next cut alone, and some views
@@ -27,6 +28,30 @@ def runs_of_views(sinogram: Any, parts: Sequence[slice]) -> Iterator[jax.Array]:
     for part in parts:
         sinogram, run = _cut.bind(sinogram, start=part.start, stop=part.stop, axis=1)
         yield run
+
+
+def gathered(gather: Callable[[Any, Any], jax.Array], array: Any, indices: Any) -> jax.Array:
+    """`gather(array, indices)`. Its gradient adds into zeros, which XLA would make at the start.
+
+    Here it starts from zeros that wait for their turn.
+    """
+    if is_eager() or array.dtype != jnp.float32:
+        return gather(array, indices)
+    function = jax.custom_jvp(gather)
+    function.defjvps(lambda tangent, _, __, at: after(gather(tangent, at), tangent), None)
+    return function(array, indices)
+
+
+def _jvp_of_after(operands: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    has_both = not any(isinstance(tangent, ad.Zero) for tangent in tangents)
+    return after(*operands), after(*tangents) if has_both else tangents[0]
+
+
+def _transpose_after(cotangent: Any, array: Any, earlier: Any) -> tuple[Any, Any]:
+    """A gradient takes the blocks from last to first, so there the earlier one waits."""
+    if isinstance(cotangent, ad.Zero) or not ad.is_undefined_primal(earlier):
+        return cotangent, None
+    return cotangent, after(ad.zeros_like_aval(earlier.aval), cotangent)
 
 
 def _cut_now(sinogram: Any, *, start: int, stop: int, axis: int) -> list[Any]:
@@ -51,8 +76,8 @@ def _batch_cut(operands: Sequence[Any], axes: Sequence[int], *, axis: int, **par
 _after.def_abstract_eval(lambda array, earlier: array)
 _after.def_impl(lambda array, earlier: array)
 mlir.register_lowering(_after, mlir.lower_fun(_kernels.wait, multiple_results=False))
-ad.defjvp(_after, lambda tangent, array, earlier: tangent, None)
-ad.primitive_transposes[_after] = lambda cotangent, array, earlier: (cotangent, None)
+ad.primitive_jvps[_after] = _jvp_of_after
+ad.primitive_transposes[_after] = _transpose_after
 batching.primitive_batchers[_after] = lambda operands, axes: (_after.bind(*operands), axes[0])
 
 _cut.def_abstract_eval(_cut_type)

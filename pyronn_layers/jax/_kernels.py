@@ -86,9 +86,9 @@ def wait(array: Any, earlier: Any) -> Any:
         function = jax.ffi.ffi_call(xla.TARGET, result, input_output_aliases={0: 0})
         return function(flags, earlier, operation="wait")
 
-    # XLA cannot know that these stay true.
+    # XLA cannot know that these stay true. With NaN as the other choice, even zeros have to wait.
     flags = jnp.ones((len(array), *[1] * (array.ndim - 1)), bool)
-    return jnp.where(_on_each_device(call, [flags, earlier], like=0), array, 0)
+    return jnp.where(_on_each_device(call, [flags, earlier], like=0), array, np.nan)
 
 
 def _on_each_device(call: Callable[..., Any], operands: Sequence[Any], like: int) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from .._core import tensors
-from .._core.backend import Backend, bind
+from .._core.backend import Backend, Map, bind
 from .._core.kernels import Operator, Settings
 from . import _checks, _gradients, _kernels, _memory, _ops, _state
 from ._arrays import TorchArrays, tensor_of
@@ -93,6 +93,13 @@ class TorchBackend(TorchArrays, Backend):
 
     def checkpoint(self, function: Callable[..., R], *operands: Any) -> R:
         return _gradients.checkpoint(function, operands)
+
+    def linear(
+        self, function: Map, array: torch.Tensor, transpose: Map | None = None
+    ) -> torch.Tensor:
+        if array.requires_grad and _state.is_plain(array) and not _state.in_forward_mode():
+            return _memory.Linear.apply(function, transpose, array)
+        return function(array)
 
     def with_gradient(
         self, value: torch.Tensor, sources: Any, pull_back: Callable[..., Any], constants: Any

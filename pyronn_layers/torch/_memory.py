@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
 from .._core import heap
+from .._core.backend import Map
 from . import _state
 
 
@@ -36,6 +38,26 @@ class Rfft(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, tangent: torch.Tensor) -> torch.Tensor:
         return Rfft.apply(tangent)
+
+
+class Linear(torch.autograd.Function):
+    """As `Backend.linear`. For want of a transpose it takes the gradient at a broadcast zero."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Map, transpose: Map | None, array: torch.Tensor) -> Any:
+        zeros = array.new_zeros(()).expand_as(array)
+        ctx.transpose = transpose or functools.partial(_gradient_at, zeros, function)
+        return function(array)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[None, None, torch.Tensor]:
+        return None, None, ctx.transpose(upstream)
+
+
+def _gradient_at(array: torch.Tensor, function: Map, upstream: torch.Tensor) -> torch.Tensor:
+    with torch.enable_grad():
+        value = function(array := array.detach().requires_grad_())
+    return torch.autograd.grad(value, array, upstream, create_graph=torch.is_grad_enabled())[0]
 
 
 def release_after(block: torch.Tensor) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from typing import Any
 
 from .. import blocks, tensors
@@ -14,6 +15,7 @@ from .convolution import Convolution
 from .extrapolation import extrapolate
 from .filters import kernel_of
 from .plan import Plan, Views
+from .rays import Shear
 
 
 class Filtering:
@@ -22,7 +24,7 @@ class Filtering:
     def __init__(
         self, backend: Backend, plan: Plan, filter: Any, cutoff: float, rows_at_once: int = 0
     ) -> None:
-        self._backend, self._plan = backend, plan
+        self._backend, self._plan, self._is_sparing = backend, plan, False
         self.learnable = plan.settings.learnable or tensors.holds_tensor(filter)
         self._rows, columns = plan.settings.detector_shape
         self.width, self._columns = columns + 2 * plan.margin, columns + 2 * plan.extension
@@ -35,7 +37,13 @@ class Filtering:
         """All that it holds which may have a gradient."""
         return self.convolution.factor, self._plan.kept
 
-    def using(self, tensors: tuple[Array, Array | None]) -> Filtering:
+    def in_blocks(self) -> Filtering:
+        """The same filtering, whose gradient works out fixed weights again, and keeps none."""
+        other = copy.copy(self)
+        other._is_sparing = not self._plan.settings.learnable
+        return other
+
+    def using(self, tensors: tuple[Array, ...]) -> Filtering:
         """The same filtering, on other copies of its `tensors`."""
         other = copy.copy(self)
         other.convolution = self.convolution.using(tensors[0])
@@ -71,12 +79,22 @@ class Filtering:
     def _weigh(self, data: Array, views: Views, rows: slice = blocks.EVERYTHING) -> Array:
         xp, plan = self._backend, self._plan
         data = by_geometry(xp, data, views.vectors)
-        shift = blocks.map_arrays(xp.float32, views.shear)
-        if shift is not None:
-            data = shear.resample(xp, data, shift, 1.0)
+        if views.shear is not None:
+            data = self._shear(data, views.shear, 1.0)
         if plan.extension:
             data = extrapolate(xp, data)
-        return data * views.weights.at(xp, (self._rows, self._columns), rows)[:, None]
+
+        def weigh(array: Array) -> Array:
+            return array * views.weights.at(xp, (self._rows, self._columns), rows)[:, None]
+
+        return xp.linear(weigh, data, transpose=weigh) if self._is_sparing else weigh(data)
+
+    def _shear(self, data: Array, shift: Shear, sign: float) -> Array:
+        xp = self._backend
+        move = functools.partial(
+            shear.resample, xp, shear=blocks.map_arrays(xp.float32, shift), sign=sign
+        )
+        return xp.linear(move, data) if self._is_sparing else move(data)
 
     def _finish(self, data: Array, views: Views) -> Array:
         xp, plan = self._backend, self._plan
@@ -84,7 +102,7 @@ class Filtering:
             data = data[..., self._surplus : -self._surplus]
         # No vectors describe a sheared cylinder.
         if views.shear is not None and plan.arc is not None:
-            data = shear.resample(xp, data, blocks.map_arrays(xp.float32, views.shear), -1.0)
+            data = self._shear(data, views.shear, -1.0)
         if plan.kept is not None:
             data = data * xp.float32(plan.kept)[:, None, None, None]
         geometries, items, *sizes = xp.sizes(data)

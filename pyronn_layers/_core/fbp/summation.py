@@ -17,6 +17,7 @@ from ..backend import Backend, Vjp
 from ..kernels import Operator, Settings
 
 Block = TypeVar("Block")
+Factors = tuple[Array, ...]  # the convolution's, and then any others
 
 
 class Summation(abc.ABC, Generic[Block]):
@@ -30,7 +31,7 @@ class Summation(abc.ABC, Generic[Block]):
         self._settings, self._learnable = settings, learnable
         self._spans = [self._span(block) for group in groups for block in group]
 
-    def add_to(self, total: Array, data: Array, geometry: Any, factors: Any) -> Array:
+    def add_to(self, total: Array, data: Array, geometry: Any, factors: Factors) -> Array:
         if self._spans == [blocks.EVERYTHING]:
             return self._value(total, data, geometry, factors)
         return self._xp.with_pull_back(self._value, self._pull_back, total, data, geometry, factors)
@@ -40,7 +41,7 @@ class Summation(abc.ABC, Generic[Block]):
         """The views that a block is made of. Those of several blocks may overlap."""
 
     @abc.abstractmethod
-    def _filter(self, block: Block, piece: Array, geometry: Any, factors: Any) -> Array:
+    def _filter(self, block: Block, piece: Array, geometry: Any, factors: Factors) -> Array:
         """From the block's span of the sinogram to its part of the kernel's input."""
 
     @abc.abstractmethod
@@ -56,17 +57,17 @@ class Summation(abc.ABC, Generic[Block]):
         """Runs a kernel on the group's vectors."""
 
     def _pull_back_to_piece(
-        self, vjp: Vjp, block: Block, upstream: Array, piece: Array, geometry: Any, factors: Any
+        self, vjp: Vjp, block: Block, upstream: Array, piece: Array, geometry: Any, factors: Factors
     ) -> Array:
         return vjp(lambda x: self._filter(block, x, geometry, factors), piece)[1](upstream)[0]
 
-    def _value(self, total: Array, data: Array, geometry: Any, factors: Any) -> Array:
+    def _value(self, total: Array, data: Array, geometry: Any, factors: Factors) -> Array:
         xp, pieces = self._xp, blocks.split(self._xp, data, self._spans)
         for group in self._groups:
             filtered, earlier = [], total
             for block in group:
                 with xp.following(earlier):
-                    piece = next(pieces) if earlier is None else xp.after(next(pieces), earlier)
+                    piece, factors = self._after(next(pieces), factors, earlier)
                     filtered.append(earlier := self._filter(block, piece, geometry, factors))
             joined = self._join(filtered)
             del filtered, earlier, piece
@@ -75,6 +76,14 @@ class Summation(abc.ABC, Generic[Block]):
             total = term if total is None else total + term
             del term
         return total
+
+    def _after(self, piece: Array, factors: Factors, earlier: Array) -> tuple[Array, Factors]:
+        """A filter that learns waits too, or nothing would keep its gradient's blocks in turn."""
+        if earlier is None:
+            return piece, factors
+        if self._learnable:
+            factors = (self._xp.after(factors[0], earlier), *factors[1:])
+        return self._xp.after(piece, earlier), factors
 
     def _pull_back(
         self, vjp: Vjp, upstream: Array, wanted: Sequence[bool], *operands: Any

@@ -11,7 +11,7 @@ from ..backend import Backend, Vjp
 from ..kernels import Operator
 from .filtering import Filtering
 from .plan import Plan, Views
-from .summation import Summation
+from .summation import Factors, Summation
 
 # A filter's FFT of 2^31 elements or more is not normalised on a GPU. This keeps it far below that.
 _MOST_FILTER_BYTES = 2**32
@@ -29,7 +29,7 @@ def sum_of_views(
     groups = _groups(plan, filtering, tensors.static_shape("sinogram", data))
     if groups != [[blocks.EVERYTHING]]:
         weights, shear = (backend.at_run_time(each, data) for each in (views.weights, views.shear))
-        views = views._replace(weights=weights, shear=shear)
+        views, filtering = views._replace(weights=weights, shear=shear), filtering.in_blocks()
     summation = _ViewSum(backend, plan, filtering, groups)
     return summation.add_to(total, data, views, filtering.tensors())
 
@@ -60,11 +60,11 @@ class _ViewSum(Summation[slice]):
     def _span(self, block: slice) -> slice:
         return block
 
-    def _filter(self, block: slice, piece: Array, views: Views, factors: Any) -> Array:
+    def _filter(self, block: slice, piece: Array, views: Views, factors: Factors) -> Array:
         return self._filtering.using(factors)(self._swap(piece), views.of_views(block))
 
     def _pull_back_to_piece(
-        self, vjp: Vjp, block: slice, upstream: Array, piece: Array, views: Views, factors: Any
+        self, vjp: Vjp, block: slice, upstream: Array, piece: Array, views: Views, factors: Factors
     ) -> Array:
         pull_back = self._filtering.using(factors).pull_back
         return self._swap(pull_back(vjp, upstream, self._swap(piece), views.of_views(block)))

@@ -33,10 +33,12 @@ class Rebinning:
         self.convolution = Convolution(backend, kernel, columns, 0, rows_at_once)
 
         sign = np.sign(wedges.column_step)
-        self._columns = _between(sign * wedges.fan_angles, sign * helix.fan_angles)
+        column, fraction = _between(sign * wedges.fan_angles, sign * helix.fan_angles)
         slopes = (centred(wedges.rows) - helix.level_row) * helix.row_step / helix.radius
         cosines = 1 / np.hypot(1, np.outer(wedges.foreshortening(wedges.fan_angles), slopes))
-        self._weights = cosines * np.pi / wedges.per_half_turn / abs(wedges.column_step)
+        weights = cosines * np.pi / wedges.per_half_turn / abs(wedges.column_step)
+        shares = np.stack([1 - fraction, fraction])[..., None]
+        self._between_columns = self._taps(np.stack([column, column + 1]), shares * weights)
 
     def using(self, factor: Array) -> Rebinning:
         """The same rebinning, on another copy of its convolution's factor."""
@@ -61,20 +63,12 @@ class Rebinning:
 
         angles = wedges.angles(np.array(run))[:, None] - wedges.helix.fan_angles
         place, fraction = _between(angles, wedges.helix.angles)
-        taps = []
-        for view, weight in (
-            (place - held.start, 1 - fraction),
-            (place + 1 - held.start, fraction),
-        ):
-            inside = np.clip(view, 0, len(held) - 1)
-            taps.append(
-                (inside * columns + np.arange(columns), (weight * (view == inside))[..., None])
-            )
-        data = self._blend(data, taps, 1)
-
-        column, fraction = self._columns[0], self._columns[1][:, None]
-        taps = [(column, (1 - fraction) * self._weights), (column + 1, fraction * self._weights)]
-        data = xp.transpose(self._blend(data, taps, 2), (0, 1, 3, 2))
+        views = np.stack([place, place + 1]) - held.start
+        inside = np.clip(views, 0, len(held) - 1)
+        shares = np.stack([1 - fraction, fraction]) * (views == inside)
+        between_views = self._taps(inside * columns + np.arange(columns), shares[..., None])
+        data = self._blend(data, between_views, 1)
+        data = xp.transpose(self._blend(data, self._between_columns, 2), (0, 1, 3, 2))
         data = self.convolution(data[None])[0]
         data = data[..., wedges.kept] if wedges.extension else data
         if not wedges.padding:
@@ -84,12 +78,12 @@ class Rebinning:
         )
         return xp.take(data, xp.indices(copies), axis=2)
 
-    def _blend(self, data: Array, taps: list[tuple[np.ndarray, np.ndarray]], axis: int) -> Array:
+    def _taps(self, indices: np.ndarray, weights: np.ndarray) -> list[tuple[Array, Array]]:
         xp = self._backend
-        first, second = (
-            xp.take(data, xp.indices(indices), axis=axis) * xp.float32(weights)
-            for indices, weights in taps
-        )
+        return [(xp.indices(i), xp.float32(w)) for i, w in zip(indices, weights, strict=True)]
+
+    def _blend(self, data: Array, taps: list[tuple[Array, Array]], axis: int) -> Array:
+        first, second = (self._backend.take(data, at, axis=axis) * weights for at, weights in taps)
         return first + second
 
     def view_bytes(self) -> int:

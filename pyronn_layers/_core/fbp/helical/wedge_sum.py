@@ -14,7 +14,7 @@ from ...backend import Backend
 from ...geometry import Scan
 from ...kernels import Operator
 from ...shapes import runs
-from ..summation import Summation
+from ..summation import Factors, Summation
 from .rebinning import Rebinning
 from .wedges import Wedges
 
@@ -34,7 +34,8 @@ def sum_of_wedges(
     shape = tensors.static_shape("sinogram", data)
     views = _Views(wedges.helix.order - first_view, data.shape[1])
     volume = blocks.float_bytes(shape[0], *scan.volume_shape)
-    room = blocks.room_for_kernel(volume, blocks.float_bytes(*shape))
+    sinogram = blocks.float_bytes(*shape)
+    room = max(blocks.room_for_kernel(volume, sinogram), sinogram // 6)  # for fewer, longer runs
     most = max(room // ((shape[0] or 1) * rebinning.view_bytes()), 1)
     needed = _needed(wedges, views.places, scan.volume_shape[0])
     groups = [
@@ -42,7 +43,7 @@ def sum_of_wedges(
         for group in _groups(wedges, needed, most)
     ]
     summation = _WedgeSum(backend, scan, wedges, rebinning, groups, tensors.holds_tensor(filter))
-    return summation.add_to(None, data, tie, rebinning.convolution.factor)
+    return summation.add_to(None, data, tie, (rebinning.convolution.factor,))
 
 
 def _groups(wedges: Wedges, needed: range, most: int) -> Iterator[list[range]]:
@@ -112,13 +113,13 @@ class _WedgeSum(Summation[_Block]):
     def _span(self, block: _Block) -> slice:
         return slice(int(block.indices.min()), int(block.indices.max()) + 1)
 
-    def _filter(self, block: _Block, piece: Array, tie: Array, factor: Array) -> Array:
+    def _filter(self, block: _Block, piece: Array, tie: Array, factors: Factors) -> Array:
         xp = self._xp
         if np.any(np.diff(block.indices) != 1):
             piece = xp.take(piece, xp.indices(block.indices - block.indices.min()), axis=1)
         if not block.is_held.all():
             piece = piece * xp.float32(block.is_held[:, None, None])
-        return self._rebinning.using(factor)(piece, block.places, block.wedges)
+        return self._rebinning.using(*factors)(piece, block.places, block.wedges)
 
     def _join(self, filtered: list[Array]) -> Array:
         """With the half-turns along each line next to each other, as the kernels are fastest."""
