@@ -37,8 +37,13 @@ def gathered(gather: Callable[[Any, Any], jax.Array], array: Any, indices: Any) 
     """
     if is_eager() or array.dtype != jnp.float32:
         return gather(array, indices)
+
+    def derivative(tangent: Any, value: Any, array: Any, indices: Any) -> Any:
+        own = jnp.copy(tangent)  # XLA takes such zeros only from a sum with no third term
+        return after(gather(own, indices), own)
+
     function = jax.custom_jvp(gather)
-    function.defjvps(lambda tangent, _, __, at: after(gather(tangent, at), tangent), None)
+    function.defjvps(derivative, None)
     return function(array, indices)
 
 
