@@ -87,8 +87,14 @@ def wait(array: Any, earlier: Any) -> Any:
         return function(flags, earlier, operation="wait")
 
     # XLA cannot know that these stay true. With NaN as the other choice, even zeros have to wait.
-    flags = jnp.ones((len(array), *[1] * (array.ndim - 1)), bool)
+    items, earlier = map(_from_batch_on, (array, earlier))
+    flags = jnp.ones((len(items), *[1] * (items.ndim - 1)), bool)
     return jnp.where(_on_each_device(call, [flags, earlier], like=0), array, np.nan)
+
+
+def _from_batch_on(array: Any) -> Any:
+    """Without an axis for one geometry, before that of its items."""
+    return jnp.squeeze(array, 0) if array.ndim > 1 and len(array) == 1 else array
 
 
 def _on_each_device(call: Callable[..., Any], operands: Sequence[Any], like: int) -> Any:

@@ -47,6 +47,23 @@ def test_fbp_of_a_gapped_displaced_and_rolled_scan(kind):
     assert relative_error(pl.fbp(sharded(y, kind), cone), reference.fbp(y, cone)) < 1e-5
 
 
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("operator", ["project", "fbp"])
+def test_a_gradient_in_blocks_of_views(operator, way, monkeypatch):
+    cone = small_geometry("cone", detector_roll=0.12, rays_per_pixel=2)
+    x = input_for(operator, cone, 4)
+    expected = (getattr(reference, operator)(x, cone) ** 2).sum((1, 2, 3))
+    monkeypatch.setattr("pyronn_layers._core.blocks.LEAST_BYTES", 20_000)
+    given = sharded(x, AxisType.Auto if way == "shard_map" else way)
+    gradient = jax.grad(lambda x: (getattr(pl, operator)(x, cone) ** 2).sum() / 2)
+    if way == "shard_map":
+        gradient = jax.shard_map(
+            gradient, mesh=given.sharding.mesh, in_specs=BY_ITEM, out_specs=BY_ITEM
+        )
+    found = np.asarray(run_without_gathering(gradient, given))
+    assert relative_error((found * x).sum((1, 2, 3)), expected) < 1e-4
+
+
 @each_mesh
 def test_without_jit(kind):
     x = input_for("project", FAN, 4)

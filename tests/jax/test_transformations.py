@@ -136,6 +136,37 @@ def test_xla_holds_under_a_sinogram_and_two_volumes_and_128_mib(work, views):
     assert memory.temp_size_in_bytes < limit
 
 
+@pytest.mark.parametrize(
+    ("views", "options"),
+    [(circle(576, 1440), {"pitch": 4.0}), (circle(512), {"detector_roll": 0.1})],
+    ids=["helix", "rolled"],
+)
+def test_the_gradient_of_resampled_views_takes_less_than_the_sinogram(views, options):
+    geometry = pl.ConeBeam(
+        volume_shape=(8, 48, 48),
+        detector_shape=(32, 384),
+        detector_spacing=0.275,
+        angles=views - views.mean(),
+        source_isocenter_distance=192.0,
+        source_detector_distance=288.0,
+        **options,
+    )
+    y = jax.ShapeDtypeStruct((6, *geometry.sinogram_shape), np.float32)
+    gradient = jax.jit(jax.grad(lambda y: (pl.fbp(y, geometry) ** 2).sum()))
+    assert gradient.lower(y).compile().memory_analysis().temp_size_in_bytes < 4 * y.size
+
+
+def test_a_mapped_gradient_of_fbp_in_blocks(monkeypatch):
+    geometry = small_geometry("cone", detector_roll=0.13)
+    y, change = noise(2, *geometry.sinogram_shape[:1], 3, *geometry.sinogram_shape[1:])
+    volumes, changes = (reference.fbp(each.swapaxes(0, 1), geometry) for each in (y, change))
+    monkeypatch.setattr("pyronn_layers._core.blocks.LEAST_BYTES", 20_000)
+    gradient = jax.jit(jax.vmap(jax.grad(lambda y: (pl.fbp(y, geometry) ** 2).sum() / 2), 1, 1))
+    assert 'operation = "wait"' in gradient.lower(y).as_text()
+    slopes = (gradient(y) * change).sum((0, 2, 3))
+    assert relative_error(slopes, (volumes * changes).sum((1, 2, 3))) < 1e-4
+
+
 def test_blocks_of_views_give_the_same_values(monkeypatch):
     monkeypatch.setattr("pyronn_layers._core.blocks.LEAST_BYTES", 500)
     geometry = FAN.replace(rays_per_pixel=3, detector_offset=0.31)

@@ -5,10 +5,11 @@ import pytest
 import tensorflow as tf
 
 import pyronn_layers as pl
+from pyronn_layers._core import blocks
 from pyronn_layers._core.fbp import view_sum
 from pyronn_layers._core.shapes import runs
 from pyronn_layers._tensorflow.backend import TensorFlowBackend
-from tests.support import circle, matrices_of, noise, relative_error, small_geometry
+from tests.support import circle, input_for, matrices_of, noise, relative_error, small_geometry
 
 FAN, CONE = small_geometry("fan", angles=circle(9, 230)), small_geometry("cone", angles=circle(9))
 HALF_FAN = small_geometry(
@@ -109,6 +110,44 @@ def test_second_and_forward_derivatives_by_the_data(filter, mode, method, cut):
     cut()
     for found, right in zip(MODES[mode](derivatives)(sinogram), expected, strict=True):
         assert relative_error(found, right) < 1e-4
+
+
+def test_a_tape_on_the_filter_inside_one_on_the_data(cut):
+    sinogram, response = sinogram_for(FAN), tf.constant(pl.filter_response("hann", FAN))
+
+    def slope(y):
+        return gradients(lambda response: pl.fbp(y, FAN, response), response)[0]
+
+    whole = gradients(slope, sinogram)
+    cut()
+    assert relative_error(gradients(slope, sinogram), whole) < 1e-4
+
+
+def test_a_saved_model_with_any_batch_fills_a_sinogram_in_blocks(monkeypatch, tmp_path):
+    geometry, model = FAN.replace(rays_per_pixel=2), tf.Module()
+    volume = tf.constant(noise(3, *FAN.volume_shape))
+    whole = pl.project(volume, geometry), gradients(lambda x: pl.project(x, geometry), volume)
+    monkeypatch.setattr(blocks, "LEAST_BYTES", 600)
+    model.call = tf.function(
+        lambda x: pl.project(x, geometry), [tf.TensorSpec([None, *FAN.volume_shape])]
+    )
+    ops = [op.type for op in model.call.get_concrete_function().graph.get_operations()]
+    assert ops.count("PyronnProject") == 3
+    tf.saved_model.save(model, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    first, second = loaded.call(volume), loaded.call(2 * volume)
+    assert relative_error(first, whole[0]) < 1e-5 and relative_error(second, 2 * whole[0]) < 1e-5
+    assert relative_error(gradients(loaded.call, volume), whole[1]) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["project", "fbp"])
+def test_blocks_under_xla(name, monkeypatch):
+    geometry = FAN.replace(rays_per_pixel=2)
+    case = lambda x: getattr(pl, name)(x, geometry), tf.constant(input_for(name, FAN, 2))
+    whole = gradients(*case)
+    monkeypatch.setattr(blocks, "LEAST_BYTES", 2000)
+    with pl.portable():
+        assert relative_error(tf.function(gradients, jit_compile=True)(*case), whole) < 1e-4
 
 
 def test_forward_mode_around_a_graph(cut):

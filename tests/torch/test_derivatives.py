@@ -165,3 +165,16 @@ def test_the_gradient_of_a_long_row_keeps_nothing_of_its_size():
     with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.nbytes), lambda _: y):
         pl.fbp(y, geometry)
     assert 0 < sum(kept) < y.nbytes / 4
+
+
+def test_the_gradient_of_a_rolled_cone_in_blocks_keeps_nothing_of_its_size(monkeypatch):
+    monkeypatch.setattr(blocks, "LEAST_BYTES", 400_000)
+    geometry = small_geometry("cone", angles=circle(200), detector_roll=0.1)
+    y, kept = parameter(noise(*geometry.sinogram_shape)), {}
+
+    def keep(x):
+        kept[x.data_ptr()] = x.nbytes
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: y):
+        pl.fbp(y, geometry)
+    assert 0 < sum(kept.values()) < y.nbytes / 2
