@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from torch.utils import _pytree as trees
 
 from .._core import tensors
 from .._core.backend import Backend, Map, bind
@@ -16,6 +17,8 @@ from . import _checks, _gradients, _kernels, _memory, _ops, _state
 from ._arrays import TorchArrays, tensor_of
 
 R = TypeVar("R")
+State = TypeVar("State")
+_LARGE_BYTES = 2**20  # the gaps that smaller arrays leave in the heap are not worth a system call
 
 
 class TorchBackend(TorchArrays, Backend):
@@ -90,6 +93,22 @@ class TorchBackend(TorchArrays, Backend):
     def after(self, array: torch.Tensor, earlier: torch.Tensor) -> torch.Tensor:
         _memory.release_after(earlier)
         return array
+
+    def loop(
+        self,
+        step: Callable[[State], State],
+        state: State,
+        count: int,
+        goes_on: Callable[[State], torch.Tensor] | None = None,
+    ) -> State:
+        def releasing(before: State) -> State:
+            after = step(before)
+            kept = next(filter(_gradients.is_recorded, trees.tree_leaves(after)), None)
+            if kept is not None and _state.is_plain(kept) and kept.nbytes >= _LARGE_BYTES:
+                _memory.release_after(kept)
+            return after
+
+        return super().loop(releasing, state, count, goes_on)
 
     def checkpoint(self, function: Callable[..., R], *operands: Any) -> R:
         return _gradients.checkpoint(function, operands)

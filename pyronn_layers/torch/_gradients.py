@@ -15,21 +15,26 @@ from . import _state
 R = TypeVar("R")
 
 
+def is_recorded(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled()
+
+
 def checkpoint(function: Callable[..., R], operands: tuple[Any, ...]) -> R:
     """`torch.func` cannot run a checkpoint, and a compiler chooses by itself what to keep."""
-    has_gradient = torch.is_grad_enabled() and any(
-        isinstance(leaf, torch.Tensor) and leaf.requires_grad
-        for leaf in trees.tree_leaves(operands)
-    )
+    leaves, layout = trees.tree_flatten(operands)
     if (
-        not has_gradient
+        not any(map(is_recorded, leaves))
         or _state.is_traced()
         or _state.is_transformed()
         or _state.in_forward_mode()
     ):
         return function(*operands)
+    # A checkpoint around this one would not see tensors in a list, and so could not drop them.
     return torch.utils.checkpoint.checkpoint(
-        function, *operands, use_reentrant=False, preserve_rng_state=False
+        lambda *given: function(*trees.tree_unflatten(given, layout)),
+        *leaves,
+        use_reentrant=False,
+        preserve_rng_state=False,
     )
 
 
