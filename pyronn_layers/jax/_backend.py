@@ -16,6 +16,8 @@ from .._core.fbp import fbp
 from .._core.fbp.ramp import ramp_filter
 from .._core.geometry import Geometry, scan_of
 from .._core.kernels import Operator, Settings
+from .._core.slabs import fbp_in_slabs
+from ..numpy._backend import BACKEND as HOST
 from . import _blocks, _gradients, _primitives
 from ._arrays import JaxArrays
 from ._float64 import in_float64
@@ -39,6 +41,8 @@ class JaxBackend(JaxArrays, Backend):
 
     def call(self, function: Callable[..., R], /, *arguments: Any, **options: Any) -> R:
         """Compiles a linear function of a fixed geometry: step by step, each reshape would copy."""
+        if function is fbp_in_slabs and is_eager() and jax.default_backend() == "cpu":
+            return HOST.call(function, *arguments, **options)  # JAX would compile for each block
         if function in _LINEAR:
             given = _LINEAR[function].bind(*arguments, **options).arguments
             names = [name for name in given if _is_data(name, given[name])]

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+import pyronn_layers.numpy as reference
 from tests import real_scans
 from tests.real_scans import ANY_BEAM, TILTED, Ball, Rod
-from tests.support import Gaussian, circle, noise, relative_error
+from tests.support import Gaussian, circle, noise, relative_error, small_geometry
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 SCANS = ANY_BEAM | TILTED
@@ -108,3 +109,12 @@ def test_extrapolation_and_its_gradient(autodiff):
     above, below = (front.numpy(call(front.tensor(sinogram + h))) for h in (step, -step))
     expected = np.vdot(above - below, weights) / 2
     assert np.vdot(front.numpy(gradient), step) == pytest.approx(expected, rel=0.02)
+
+
+def test_slabs_with_a_filter_and_a_geometry_of_tensors(front):
+    geometry = small_geometry("cone", angles=circle(24), detector_roll=0.05)
+    sinogram, out = noise(*geometry.sinogram_shape), np.empty(geometry.volume_shape, np.float32)
+    response = front.tensor(np.float32(reference.filter_response("hann", geometry)))
+    given = geometry.replace(detector_roll=front.tensor(np.float32(0.05)))
+    front.pl.fbp_in_slabs(sinogram, given, out, memory=2**27, filter=response)
+    assert relative_error(out, reference.fbp(sinogram, geometry, "hann")) < 1e-4

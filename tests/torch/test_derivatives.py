@@ -1,5 +1,7 @@
 """Autograd and torch.func. tests/conformance has the derivatives' values."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 import pyronn_layers.torch as pl
 from pyronn_layers._core import blocks
+from pyronn_layers.torch import _state
 from tests.support import OPERATORS, Gaussian, circle, input_for, noise, small_geometry
 
 from .support import assert_close, parameter, tensor
@@ -178,3 +181,20 @@ def test_the_gradient_of_a_rolled_cone_in_blocks_keeps_nothing_of_its_size(monke
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: y):
         pl.fbp(y, geometry)
     assert 0 < sum(kept.values()) < y.nbytes / 2
+
+
+@pytest.mark.parametrize("name", ["sirt", "cgls", "tv_reconstruct"])
+def test_a_solver_keeps_at_most_four_volumes_and_sinograms_for_each_iteration(name):
+    geometry = small_geometry("cone", volume_shape=(12, 12, 12), angles=circle(2))
+    y = parameter(noise(*geometry.sinogram_shape))
+    options = {"weight": 0.1} if name == "tv_reconstruct" else {}
+
+    def held(iterations):
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda x: x):
+            result = getattr(pl, name)(y, geometry, iterations=iterations, **options)
+        gc.collect()
+        tensors = (x for x in gc.get_objects() if type(x) is torch.Tensor and x is not result)
+        storages = [x.untyped_storage() for x in tensors if _state.is_plain(x)]
+        return sum({each.data_ptr(): each.nbytes() for each in storages}.values())
+
+    assert 0 <= held(6) - held(2) <= 4 * 4 * (4 * 12**3 + y.nbytes)
