@@ -141,7 +141,8 @@ def leap_calls(geometry: Any, volume: np.ndarray, sinogram: np.ndarray, library:
     )
     call("set_volume", *geometry.volume_shape[::-1], 1.0, 1.0, 0.0, 0.0, 0.0)
     call("set_rFOV", float(source))  # or it leaves out the volume's corners
-    x, y = volume[0], sinogram[0, ..., ::-1].copy()  # its u runs the other way
+    call("set_volumeDimensionOrder", 0)  # [x, y, z], in which it back projects six times as fast
+    x, y = volume[0].T.copy(), sinogram[0, ..., ::-1].copy()  # its u runs the other way
 
     def project() -> np.ndarray:
         call("project", result := np.zeros_like(y), x, False)
@@ -149,7 +150,7 @@ def leap_calls(geometry: Any, volume: np.ndarray, sinogram: np.ndarray, library:
 
     def to_volume(name: str, data: np.ndarray) -> np.ndarray:
         call(name, data, result := np.zeros_like(x), False)
-        return result[None]
+        return result.T[None]
 
     return {
         "project": project,
