@@ -19,6 +19,7 @@ def test_the_tooths_axis_is_found_from_a_tenth_of_the_detector_away(scans, start
     assert abs(column - 296) < 0.5
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "options", [["--size=40", "--views=6"], pytest.param([], marks=pytest.mark.slow)]
 )

@@ -52,6 +52,7 @@ def test_transposes_are_exact(cpu, kind, layout, batch):
         assert cpu.layout == layout
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=60)
 @given(
@@ -73,6 +74,7 @@ def test_awkward_scans_agree_across_layouts_and_transpose(
     assert max(scans.dot_error(cpu, pair, scan, batch) for pair in PAIRS) < 3e-4
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "batch"), [("fan", 1), ("fan", 17), ("cone", 1), ("tilted", 1), ("free", 1)]
 )

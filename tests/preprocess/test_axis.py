@@ -54,6 +54,7 @@ def assert_found(found, truth):
         assert abs(np.degrees(found.detector_roll - truth.detector_roll)) < 0.1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("is_short", "offset", "roll", "width", "start"),
@@ -71,12 +72,14 @@ def test_from_a_tenth_of_the_detector_away(kind, is_short, offset, roll, width, 
     assert_found(find_axis(measure(truth), scan(kind, angles, offset + start, 0, width)), truth)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["fan", "cone"])
 def test_a_curved_detector(kind):
     truth = scan(kind, arc(360), -25.3, 2.0, detector="curved")
     assert_found(find_axis(measure(truth), scan(kind, arc(360), -15, detector="curved")), truth)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["parallel", "fan"])
 @pytest.mark.parametrize(
     "angles",
@@ -130,6 +133,7 @@ def test_a_roll_that_the_data_does_not_decide_stays(rows, seed):
     assert found.detector_roll == 0.01 and abs(found.detector_offset[1]) < 0.25 * SPACING
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("kind", "degrees"), [("parallel", 180), ("fan", 360), ("fan", 200)])
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_decides_nothing(kind, degrees, seed):

@@ -67,6 +67,7 @@ def test_a_solver_has_no_projection_folded_when_it_is_traced(solve):
     assert folded_projections(solve, tf.constant(noise(*FAN.sinogram_shape))) == 0
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "weighting"),
     [

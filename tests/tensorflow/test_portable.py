@@ -29,6 +29,7 @@ def portable(function, *arguments):
         return function(*arguments)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
 )
@@ -51,6 +52,7 @@ def test_values_and_gradients(kind):
         assert_same(portable(*call), call[0](call[1]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
@@ -67,6 +69,7 @@ def test_geometry_gradients(kind, name):
     assert_same(portable(*call), call[0](call[1]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "name", "learn"),
     [
@@ -171,6 +174,7 @@ def test_too_many_samples_are_refused():
         portable(function.get_concrete_function, tf.TensorSpec(geometry.volume_shape))
 
 
+@pytest.mark.thorough
 def test_eager_memory_does_not_grow_with_the_views():
     """A tape that held on to the steps would need dozens of floats for each view and pixel."""
     size, views = 192, 24

@@ -16,6 +16,7 @@ def settings_of(scan, learnable=False):
     return Settings(scan.volume, scan.detector, scan.beam, scan.surface, scan.weighting, learnable)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", scans.KINDS)
 @settings(max_examples=8)
 @given(
