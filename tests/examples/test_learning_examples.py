@@ -14,8 +14,13 @@ def run(example, arguments, folder):
     return figures
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("arguments", [BRIEF_FILTER, pytest.param([], marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param(BRIEF_FILTER, marks=pytest.mark.thorough),
+        pytest.param([], marks=pytest.mark.slow),
+    ],
+)
 def test_the_learned_filter_nears_ram_lak_and_removes_the_offset(arguments, tmp_path):
     figures = run("learn_filter", arguments, tmp_path)
     ramp, learned = figures["plain ramp"], figures["learned"]

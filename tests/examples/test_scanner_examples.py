@@ -19,9 +19,12 @@ def test_the_tooths_axis_is_found_from_a_tenth_of_the_detector_away(scans, start
     assert abs(column - 296) < 0.5
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
-    "options", [["--size=40", "--views=6"], pytest.param([], marks=pytest.mark.slow)]
+    "options",
+    [
+        pytest.param(["--size=40", "--views=6"], marks=pytest.mark.thorough),
+        pytest.param([], marks=pytest.mark.slow),
+    ],
 )
 def test_motion_is_recovered_to_a_tenth(options, output):
     errors = motion.main([*options, output])

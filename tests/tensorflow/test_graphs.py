@@ -67,13 +67,12 @@ def test_a_solver_has_no_projection_folded_when_it_is_traced(solve):
     assert folded_projections(solve, tf.constant(noise(*FAN.sinogram_shape))) == 0
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "weighting"),
     [
-        ("parallel", "auto"),
+        pytest.param("parallel", "auto", marks=pytest.mark.thorough),
         pytest.param("cone", "auto", marks=pytest.mark.slow),
-        ("fan", "parker"),
+        pytest.param("fan", "parker", marks=pytest.mark.thorough),
         pytest.param("fan", "displaced", marks=pytest.mark.slow),
     ],
 )

@@ -29,9 +29,12 @@ def portable(function, *arguments):
         return function(*arguments)
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
+    "seed",
+    [
+        pytest.param(0, marks=pytest.mark.thorough),
+        *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10)),
+    ],
 )
 @pytest.mark.parametrize("kind", scans.KINDS)
 def test_the_transposes_on_random_scans(kind, seed):
@@ -69,12 +72,11 @@ def test_geometry_gradients(kind, name):
     assert_same(portable(*call), call[0](call[1]))
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "name", "learn"),
     [
-        ("curved cone", "fbp", False),
-        ("per item", "project", False),
+        pytest.param("curved cone", "fbp", False, marks=pytest.mark.thorough),
+        pytest.param("per item", "project", False, marks=pytest.mark.thorough),
         pytest.param("parallel", "project", True, marks=pytest.mark.deploy),
         pytest.param("curved fan", "fbp", True, marks=pytest.mark.slow),
     ],
