@@ -107,7 +107,7 @@ def test_doctor_minds_a_gpu_that_goes_unused(command, monkeypatch, cpu_only, exp
     assert ("a GPU, which the ops cannot use" in output) == bool(expected)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_doctor_gives_the_remedy_when_the_library_is_missing(tmp_path):
     ignore = shutil.ignore_patterns("*.so", "*.dll")
     shutil.copytree(Path(pl.__file__).parent, tmp_path / "pyronn_layers", ignore=ignore)

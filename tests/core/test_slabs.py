@@ -90,7 +90,7 @@ def least_memory(geometry):
 
 
 @pytest.mark.parametrize("name", GEOMETRIES)
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_it_equals_fbp(name):
     geometry = GEOMETRIES[name]
     sinogram = Watched(noise(*geometry.sinogram_shape))
@@ -168,7 +168,7 @@ def test_a_copy_on_write_map_keeps_its_changes(tmp_path):
     assert relative_error(out, 2 * pl.fbp(SINOGRAM, CONE)) < 2e-5
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @each_store
 def test_an_interrupted_run_does_not_look_finished_even_over_an_old_result(kind, tmp_path):
     out, whole = create(kind, tmp_path / "out", np.ones(CONE.volume_shape)), Watched(SINOGRAM)
@@ -208,7 +208,7 @@ def written(monkeypatch):
     return starts
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "dtype", "name", "spare"),
     [
@@ -240,7 +240,7 @@ def with_one_pixel_changed(sinogram):
 RESPONSE = pl.filter_response("ram-lak", CONE)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -300,7 +300,7 @@ def test_memory_maps_of_any_layout(layout, tmp_path, monkeypatch):
     np.testing.assert_array_equal(sinogram, changed)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("mode", ["r", "c"])
 @pytest.mark.parametrize("layout", LAYOUTS)

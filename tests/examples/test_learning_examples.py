@@ -17,7 +17,7 @@ def run(example, arguments, folder):
 @pytest.mark.parametrize(
     "arguments",
     [
-        pytest.param(BRIEF_FILTER, marks=pytest.mark.thorough),
+        pytest.param(BRIEF_FILTER, marks=pytest.mark.slow),
         pytest.param([], marks=pytest.mark.slow),
     ],
 )

@@ -22,7 +22,7 @@ def test_the_tooths_axis_is_found_from_a_tenth_of_the_detector_away(scans, start
 @pytest.mark.parametrize(
     "options",
     [
-        pytest.param(["--size=40", "--views=6"], marks=pytest.mark.thorough),
+        pytest.param(["--size=40", "--views=6"], marks=pytest.mark.slow),
         pytest.param([], marks=pytest.mark.slow),
     ],
 )

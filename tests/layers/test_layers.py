@@ -325,7 +325,7 @@ def test_sums_and_outputs_stay_float32(layer, half):
     assert tf.as_dtype(layer(FAN)(keras.Input(x.shape[1:], dtype=half)).dtype) == tf.float32
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_mixed_model_trains_and_rounds_neither_views_nor_weights(half):
     angles = np.float32([circle(24, 180, start) for start in (360, 721)])
     x, offset = np.stack([BLOB.volume(FINE)] * 2)[..., None], tf.Variable(0.3001)

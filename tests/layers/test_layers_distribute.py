@@ -73,7 +73,7 @@ def check(lines):
             assert relative_error(actual, one_device) < 1e-4
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_mirrored_strategy_by_hand_and_in_fit():
     check(run_python(f"from {__name__} import *; on_two_cpus()").splitlines())
 

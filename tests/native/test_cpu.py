@@ -52,7 +52,7 @@ def test_transposes_are_exact(cpu, kind, layout, batch):
         assert cpu.layout == layout
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=60)
 @given(
@@ -74,7 +74,7 @@ def test_awkward_scans_agree_across_layouts_and_transpose(
     assert max(scans.dot_error(cpu, pair, scan, batch) for pair in PAIRS) < 3e-4
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "batch"), [("fan", 1), ("fan", 17), ("cone", 1), ("tilted", 1), ("free", 1)]
 )
@@ -126,7 +126,7 @@ def test_a_ray_through_a_voxel_centre_counts_once(cpu, sign, lift):
 
 @pytest.mark.parametrize("beam", ["parallel", "flat", "curved"])
 @pytest.mark.parametrize("degrees", [0.001, 0.4, -2, 5])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_every_roll_and_pixel_size_agrees_with_the_general_layout(cpu, other_cpu, beam, degrees):
     """These two decide how many columns, windows and taps a leaning kernel takes."""
     for k, spacing in enumerate(np.geomspace(0.15, 6, 23)):

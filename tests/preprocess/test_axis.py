@@ -12,7 +12,7 @@ COLUMNS, SPACING = 128, 0.6
 KINDS = [
     "parallel",
     "fan",
-    *(pytest.param(x, marks=pytest.mark.thorough) for x in ("parallel 3D", "cone")),
+    *(pytest.param(x, marks=pytest.mark.slow) for x in ("parallel 3D", "cone")),
 ]
 
 
@@ -54,7 +54,7 @@ def assert_found(found, truth):
         assert abs(np.degrees(found.detector_roll - truth.detector_roll)) < 0.1
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("is_short", "offset", "roll", "width", "start"),
@@ -72,14 +72,14 @@ def test_from_a_tenth_of_the_detector_away(kind, is_short, offset, roll, width, 
     assert_found(find_axis(measure(truth), scan(kind, angles, offset + start, 0, width)), truth)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fan", "cone"])
 def test_a_curved_detector(kind):
     truth = scan(kind, arc(360), -25.3, 2.0, detector="curved")
     assert_found(find_axis(measure(truth), scan(kind, arc(360), -15, detector="curved")), truth)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parallel", "fan"])
 @pytest.mark.parametrize(
     "angles",
@@ -96,7 +96,7 @@ def test_views_in_any_order_and_spacing(kind, angles):
     assert_found(find_axis(measure(truth), scan(kind, angles)), truth)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_detector_that_is_binned_first():
     fine = {"detector_shape": (131, 1101), "detector_spacing": (0.2, 0.07)}
     truth = scan("parallel 3D", arc(360, 12), 3.3, 1.3, **fine)
@@ -122,7 +122,7 @@ def test_a_centred_cylinder_has_an_axis_but_no_sense():
 
 
 @pytest.mark.parametrize(("rows", "seed"), [(2, 0), (40, 1), (40, 2), (40, 3)])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_roll_that_the_data_does_not_decide_stays(rows, seed):
     """A ball on the axis, in front of the detector's centre, looks the same at any roll."""
     truth = scan("parallel 3D", arc(360, 40), detector_shape=(rows, COLUMNS), detector_offset=0.0)
@@ -133,7 +133,7 @@ def test_a_roll_that_the_data_does_not_decide_stays(rows, seed):
     assert found.detector_roll == 0.01 and abs(found.detector_offset[1]) < 0.25 * SPACING
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "degrees"), [("parallel", 180), ("fan", 360), ("fan", 200)])
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_decides_nothing(kind, degrees, seed):

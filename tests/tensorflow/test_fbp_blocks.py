@@ -54,7 +54,7 @@ def sinogram_for(geometry):
     return tf.constant(3 + noise(2, *geometry.sinogram_shape))
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("extrapolate", [False, True])
 @pytest.mark.parametrize("name", GEOMETRIES)
 def test_the_gradient_by_the_data(name, extrapolate, method, cut):
@@ -141,7 +141,7 @@ def test_a_saved_model_with_any_batch_fills_a_sinogram_in_blocks(monkeypatch, tm
     assert relative_error(gradients(loaded.call, volume), whole[1]) < 1e-5
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["project", "fbp"])
 def test_blocks_under_xla(name, monkeypatch):
     geometry = FAN.replace(rays_per_pixel=2)

@@ -70,9 +70,9 @@ def test_a_solver_has_no_projection_folded_when_it_is_traced(solve):
 @pytest.mark.parametrize(
     ("kind", "weighting"),
     [
-        pytest.param("parallel", "auto", marks=pytest.mark.thorough),
+        pytest.param("parallel", "auto", marks=pytest.mark.slow),
         pytest.param("cone", "auto", marks=pytest.mark.slow),
-        pytest.param("fan", "parker", marks=pytest.mark.thorough),
+        pytest.param("fan", "parker", marks=pytest.mark.slow),
         pytest.param("fan", "displaced", marks=pytest.mark.slow),
     ],
 )

@@ -15,7 +15,7 @@ GEOMETRY = small_helix()
 SINOGRAM = noise(2, *GEOMETRY.sinogram_shape)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(("feed", "detector"), [(0.7, "curved"), (-1.4, "flat")])
 def test_the_portable_form_matches_the_kernels(feed, detector):
     geometry = small_helix(feed, detector).replace(volume_offset=(1, 5, -8))

@@ -32,7 +32,7 @@ def portable(function, *arguments):
 @pytest.mark.parametrize(
     "seed",
     [
-        pytest.param(0, marks=pytest.mark.thorough),
+        pytest.param(0, marks=pytest.mark.slow),
         *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10)),
     ],
 )
@@ -55,7 +55,7 @@ def test_values_and_gradients(kind):
         assert_same(portable(*call), call[0](call[1]))
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
@@ -75,8 +75,8 @@ def test_geometry_gradients(kind, name):
 @pytest.mark.parametrize(
     ("kind", "name", "learn"),
     [
-        pytest.param("curved cone", "fbp", False, marks=pytest.mark.thorough),
-        pytest.param("per item", "project", False, marks=pytest.mark.thorough),
+        pytest.param("curved cone", "fbp", False, marks=pytest.mark.slow),
+        pytest.param("per item", "project", False, marks=pytest.mark.slow),
         pytest.param("parallel", "project", True, marks=pytest.mark.deploy),
         pytest.param("curved fan", "fbp", True, marks=pytest.mark.slow),
     ],
@@ -176,7 +176,7 @@ def test_too_many_samples_are_refused():
         portable(function.get_concrete_function, tf.TensorSpec(geometry.volume_shape))
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_eager_memory_does_not_grow_with_the_views():
     """A tape that held on to the steps would need dozens of floats for each view and pixel."""
     size, views = 192, 24

@@ -16,7 +16,7 @@ def settings_of(scan, learnable=False):
     return Settings(scan.volume, scan.detector, scan.beam, scan.surface, scan.weighting, learnable)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", scans.KINDS)
 @settings(max_examples=8)
 @given(
@@ -44,7 +44,7 @@ def test_fast_paths_match_the_reference(kind, seed, awkward, geometries, items):
 
 @pytest.mark.parametrize("kind", scans.KINDS)
 @pytest.mark.parametrize("seed", [0, 1])
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_geometry_gradients_match_the_references_autodiff(kind, seed):
     scan = scans.random_scan(kind, seed, 2, 14)
     if scan.beam == "cone":
@@ -180,7 +180,7 @@ print(float(pl.project(np.ones((3, 5)), small)[0, 0]))
 
 
 @pytest.mark.skipif("sys.platform != 'linux'")
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_threads_and_memory_limits_in_a_new_process():
     printed = run_python(PROCESS, TF_NUM_INTRAOP_THREADS="0", CUDA_VISIBLE_DEVICES="")
     assert printed.split() == ["1", "True", "1", "exhausted", "exhausted", "5.0"]
