@@ -15,7 +15,7 @@ FATBIN_SOURCE = "cuda/fatbin.cc"
 NVCC_FLAGS = ["--fatbin", "-std=c++17", "-O3", "--fmad=false", "--ftz=true", "-Xfatbin=-compress-all"]
 
 # Machine code for those that nvcc knows, and PTX for all later ones.
-CUDA_ARCHITECTURES = [60, 70, 75, 80, 86, 90, 100, 120]
+CUDA_ARCHITECTURES = [60, 70, 75, 80, 86, 87, 90, 100, 120]
 
 # What each system adds. The library exports only pyronn_*, so that its C++ runtime and TensorFlow's
 # never meet.

@@ -70,7 +70,8 @@ struct RayRun {
 
   PYRONN_INLINE Spot at_lane(int first, int lane) const {
     const Vec t = load(numbers + first);
-    return {value_at({p[lane], dp[lane]}, t), value_at({q[lane], dq[lane]}, t), Vec{}};
+    return {value_at(Ramp<float>{p[lane], dp[lane]}, t),
+            value_at(Ramp<float>{q[lane], dq[lane]}, t), Vec{}};
   }
   PYRONN_INLINE Spot at_step(size_t k, Vec shift_p, Vec shift_q) const {
     const Vec t = splat<Vec>(numbers[k]);

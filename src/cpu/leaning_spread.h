@@ -62,7 +62,7 @@ struct Chunk {
   PYRONN_INLINE Chunk(const LineSetup& lines, size_t i, float k, int columns) {
     constexpr int kSpan = kLanes / kParts;
     const auto at = [&](const Ramp<Vec>& ramp, Vec x) { return value_at(in_lane(ramp, i), x); };
-    const Vec ks = value_at({k, kLanes}, lane_numbers());
+    const Vec ks = value_at(Ramp<float>{k, kLanes}, lane_numbers());
     const float lead = lines.offset.step[i] < 0 ? kSpan - 1 : 0;  // the lane with the lowest j
     for (int part = 0; kHasPermute && part < kParts; ++part) {
       const Vec cell = ks + (part * kSpan + lead);
@@ -74,8 +74,8 @@ struct Chunk {
     const Vec low = at(lines.least_p, ks), first = round_down(clamp(low, -kRim, columns - 1));
     store(column, truncate(first));
     store(crossings, truncate(clamp(low + lines.p_range[i] - first, 0, columns + kRim)));
-    store(p_start, value_at({lines.p.start[i], -lines.w.start[i]}, first + 1.0f));
-    store(p_step, value_at({lines.p.step[i], -lines.w.step[i]}, first + 1.0f));
+    store(p_start, value_at(Ramp<float>{lines.p.start[i], -lines.w.start[i]}, first + 1.0f));
+    store(p_step, value_at(Ramp<float>{lines.p.step[i], -lines.w.step[i]}, first + 1.0f));
   }
 };
 
