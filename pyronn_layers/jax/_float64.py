@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
+from jax.core import Tracer
+from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
-from ._tracing import enable_x64, is_eager
+from ._tracing import enable_x64, is_eager, keep_whole, of_constants
 
 R = TypeVar("R")
 
@@ -29,22 +30,14 @@ def in_float64(compute: Callable[[], R]) -> R:
     with enable_x64(True):
         traced, results = jax.make_jaxpr(compute, return_shape=True)()
 
-    def from_constants(*constants: Any) -> Any:
-        types = (variable.aval.dtype for variable in traced.jaxpr.constvars)
-        typed = [
-            x.astype(t) if isinstance(x, jax.core.Tracer) else x
-            for x, t in zip(constants, types, strict=True)
-        ]
-        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, typed))()
-
     # The tracers that it closed over become operands. Its other constants may be float64.
-    is_operand = [isinstance(constant, jax.core.Tracer) for constant in traced.consts]
+    is_operand = [isinstance(constant, Tracer) for constant in traced.consts]
     # In JAX 0.6, a tracer of a Python number would change its type with the mode.
     operands = [
         jax.lax.convert_element_type(x, x.dtype) for x in _chosen(traced.consts, is_operand)
     ]
     with enable_x64(True):
-        body = jax.make_jaxpr(_of_some(from_constants, traced.consts, is_operand))(*operands)
+        body = jax.make_jaxpr(_of_some(of_constants(traced), traced.consts, is_operand))(*operands)
     return jax.tree.unflatten(jax.tree.structure(results), _region.bind(*operands, body=body))
 
 
@@ -73,17 +66,17 @@ def _typed(values: Sequence[Any], types: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _evaluate(*operands: Any, body: ClosedJaxpr) -> Any:
+def _evaluate(*operands: Any, body: Any) -> Any:
     with enable_x64(True):
         return jaxpr_as_fun(body)(*_typed(operands, body.in_avals))
 
 
-def _lower(context: Any, *operands: Any, body: ClosedJaxpr) -> Any:
+def _lower(context: Any, *operands: Any, body: Any) -> Any:
     with enable_x64(True):
         return mlir.lower_fun(jaxpr_as_fun(body))(context, *operands)
 
 
-def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, body: ClosedJaxpr) -> Any:
+def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, body: Any) -> Any:
     operands, tangents = (_typed(values, body.in_avals) for values in (operands, tangents))
     varies = [not isinstance(tangent, ad.Zero) for tangent in tangents]
     function = _of_some(jaxpr_as_fun(body), operands, varies)
@@ -92,7 +85,7 @@ def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, body: ClosedJaxpr)
     return _region.bind(*operands, body=body), derivative
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, body: ClosedJaxpr) -> Any:
+def _transpose(cotangents: Sequence[Any], *operands: Any, body: Any) -> Any:
     is_linear = [ad.is_undefined_primal(operand) for operand in operands]
     function = _of_some(jaxpr_as_fun(body), _typed(operands, body.in_avals), is_linear)
     types = _chosen(body.in_avals, is_linear)
@@ -101,7 +94,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, body: ClosedJaxpr) -> 
     return _merged(transposed, [None] * len(operands), is_linear)
 
 
-def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, body: ClosedJaxpr) -> Any:
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, body: Any) -> Any:
     operands = _typed(operands, body.in_avals)
     results = in_float64(lambda: jax.vmap(jaxpr_as_fun(body), tuple(axes))(*operands))
     return results, [0] * len(results)
@@ -109,6 +102,7 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, body: ClosedJ
 
 _region = Primitive("pyronn_in_float64")
 _region.multiple_results = True
+keep_whole(_region)
 _region.def_impl(_evaluate)
 _region.def_abstract_eval(lambda *_, body: body.out_avals)
 mlir.register_lowering(_region, _lower)

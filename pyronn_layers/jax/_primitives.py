@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
+from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
 from .._core.kernels import FIRST_ORDER_ONLY, Operator, Settings
@@ -65,7 +65,7 @@ def _bind(primitive: Primitive, call: _Call, *operands: Any) -> Any:
 
 
 @functools.lru_cache(256)
-def _kernel(primitive: Primitive, call: _Call, *types: Any) -> ClosedJaxpr:
+def _kernel(primitive: Primitive, call: _Call, *types: Any) -> Any:
     def operator(data: Any, *vectors: Any) -> Any:
         return _kernels.run_operator(data, *map(bits_of, vectors), **call._asdict())
 
@@ -76,7 +76,7 @@ def _kernel(primitive: Primitive, call: _Call, *types: Any) -> ClosedJaxpr:
     return jax.make_jaxpr(operator if primitive is _operator else gradient)(*types)
 
 
-def _evaluate(*operands: Any, call: _Call, kernel: ClosedJaxpr) -> Any:
+def _evaluate(*operands: Any, call: _Call, kernel: Any) -> Any:
     return jaxpr_as_fun(kernel)(*operands)[0]
 
 

@@ -1,7 +1,8 @@
-"""The state of JAX's tracing, by names that its versions keep in different modules."""
+"""Every name of JAX that is undocumented, or that differs between the supported versions."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -21,5 +22,27 @@ with jax.core.eval_context():
 
 
 def is_eager() -> bool:
-    """False under `jit`, `grad`, `vmap` and every other transformation."""
+    """Return False under `jit`, `grad`, `vmap` and every other transformation."""
     return bool(_trace_state("flax") == _EAGER)
+
+
+def of_constants(traced: Any) -> Callable[..., Any]:
+    """Return a jaxpr without inputs as a function of the constants that it closed over."""
+    jaxpr = getattr(traced, "jaxpr", traced)  # JAX 0.12 merges closed and open jaxprs.
+
+    def evaluate(*constants: Any) -> Any:
+        typed = [
+            x.astype(variable.aval.dtype) if isinstance(x, jax.core.Tracer) else x
+            for x, variable in zip(constants, jaxpr.constvars, strict=True)
+        ]
+        return jax.core.eval_jaxpr(jaxpr, typed)
+
+    return evaluate
+
+
+def keep_whole(primitive: Any) -> None:
+    """Leave the jaxpr in a primitive's parameters to that primitive's own lowering rule.
+
+    JAX 0.12 would otherwise expand high-level operations in it, such as `searchsorted`, earlier.
+    """
+    primitive.is_high = lambda *types, **parameters: False
