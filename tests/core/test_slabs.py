@@ -1,6 +1,7 @@
 """Reconstruction in slabs. examples/large_scan.py measures its memory."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -62,7 +63,7 @@ def no_reserve(monkeypatch):
 
 
 class Watched:
-    """An array-like that notes what is read and written, and may fail at the nth time."""
+    """An array-like that notes what is read, and may fail at the nth time."""
 
     def __init__(self, array, fail_at=None):
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
@@ -77,10 +78,6 @@ class Watched:
         self.note(key)
         return self.array[key]
 
-    def __setitem__(self, key, values):
-        self.note(key)
-        self.array[key] = values
-
 
 def least_memory(geometry):
     arrays = np.zeros(geometry.sinogram_shape), geometry, np.zeros(geometry.volume_shape)
@@ -91,14 +88,14 @@ def least_memory(geometry):
 
 @pytest.mark.parametrize("name", GEOMETRIES)
 @pytest.mark.slow
-def test_it_equals_fbp(name):
+def test_it_equals_fbp(name, written):
     geometry = GEOMETRIES[name]
     sinogram = Watched(noise(*geometry.sinogram_shape))
-    out = Watched(np.ones(geometry.volume_shape, np.float32))
+    out = np.ones(geometry.volume_shape, np.float32)
     memory = least_memory(geometry) + SPARE
     assert pl.fbp_in_slabs(sinogram, geometry, out, memory=memory, filter="hann") is out
-    assert relative_error(out.array, pl.fbp(sinogram.array, geometry, "hann")) < 2e-5
-    assert len(out.keys) >= 4
+    assert relative_error(out, pl.fbp(sinogram.array, geometry, "hann")) < 2e-5
+    assert len(written) >= 4
     assert max(sinogram.array[key].nbytes for key in sinogram.keys) < memory / 8
 
 
@@ -120,10 +117,11 @@ def test_random_scans_and_budgets(seed, spare):
 
 def test_a_parallel_scan_is_read_once_and_progress_reaches_its_end(capsys):
     geometry = GEOMETRIES["parallel"].replace(detector_shape=(24, 44))
-    sinogram, out = Watched(SINOGRAM[:, :24]), np.empty(geometry.volume_shape)
+    sinogram, out = Watched(SINOGRAM[:, :24]), np.zeros(geometry.volume_shape)
     pl.fbp_in_slabs(sinogram, geometry, out, memory=4e5, progress=True)
-    assert sum(sinogram.array[key].size for key in sinogram.keys[1:]) == sinogram.array.size
-    assert "{0}/{0}".format(len(sinogram.keys) - 1) in capsys.readouterr().err
+    blocks = sinogram.keys[3:]  # The checks read a corner, and the first view twice.
+    assert sum(sinogram.array[key].size for key in blocks) == sinogram.array.size
+    assert "{0}/{0}".format(len(blocks)) in capsys.readouterr().err
 
 
 def create(kind, path, values):
@@ -171,15 +169,21 @@ def test_a_copy_on_write_map_keeps_its_changes(tmp_path):
 @pytest.mark.slow
 @each_store
 def test_an_interrupted_run_does_not_look_finished_even_over_an_old_result(kind, tmp_path):
-    out, whole = create(kind, tmp_path / "out", np.ones(CONE.volume_shape)), Watched(SINOGRAM)
+    out = create(kind, tmp_path / "out", np.ones(CONE.volume_shape))
     memory = least_memory(CONE) + SPARE
-    pl.fbp_in_slabs(whole, CONE, out, memory=memory)
-    for fail_at in (2, len(whole.keys)):
+    pl.fbp_in_slabs(SINOGRAM, CONE, out, memory=memory)
+
+    class Failing(Watched):
+        def note(self, key):
+            if np.isnan(out[-1]).all() and np.isfinite(out[0]).all() == is_late:
+                raise KeyboardInterrupt
+
+    for is_late in (False, True):
         with pytest.raises(KeyboardInterrupt):
-            pl.fbp_in_slabs(Watched(2 * SINOGRAM, fail_at), CONE, out, memory=memory)
+            pl.fbp_in_slabs(Failing(2 * SINOGRAM), CONE, out, memory=memory)
         left = reopen(kind, tmp_path / "out", "r")
         done = ~np.isnan(left[:])
-        assert not done[-1].any() and done.any() == (fail_at > 2)
+        assert not done[-1].any() and done.any() == is_late
         np.testing.assert_allclose(left[:][done], 2 * pl.fbp(SINOGRAM, CONE)[done], atol=1e-4)
         assert kind == "memmap" or not left.attrs["pyronn_layers_complete"]
 
@@ -266,17 +270,17 @@ def test_it_never_resumes_another_reconstruction(change, tmp_path):
     assert relative_error(out[:], pl.fbp(**given)) < 2e-5
 
 
-def test_a_small_device_gets_small_blocks_or_a_refusal_before_any_write(monkeypatch):
-    sinogram, out = Watched(SINOGRAM), Watched(np.ones(CONE.volume_shape))
+def test_a_small_device_gets_small_blocks_or_a_refusal_before_any_write(monkeypatch, written):
+    sinogram, out = Watched(SINOGRAM), np.ones(CONE.volume_shape)
     least = least_memory(CONE)
     monkeypatch.setattr(TensorFlowBackend, "free_device_bytes", lambda self: least)
     with pytest.raises(MemoryError, match=f"must have {2 * least} bytes free, .* got {least}$"):
         pl.fbp_in_slabs(sinogram, CONE, out, memory=2**30)
-    assert not out.keys
+    assert not written
     monkeypatch.setattr(TensorFlowBackend, "free_device_bytes", lambda self: 2 * (least + SPARE))
     pl.fbp_in_slabs(sinogram, CONE, out, memory=2**30)
-    assert relative_error(out.array, pl.fbp(SINOGRAM, CONE)) < 2e-5
-    assert len(out.keys) >= 4
+    assert relative_error(out, pl.fbp(SINOGRAM, CONE)) < 2e-5
+    assert len(written) >= 4
 
 
 LAYOUTS = {
@@ -331,10 +335,10 @@ def test_a_sharded_output_and_one_whose_shards_exceed_the_budget():
 
 
 def refuses(sinogram, out):
-    before = np.array(sinogram[:])
+    before = np.array(sinogram[:]), np.array(out[:])
     with pytest.raises(ValueError, match="out must be apart from the sinogram"):
         pl.fbp_in_slabs(sinogram, CUBE, out, memory=MEMORY)
-    np.testing.assert_array_equal(sinogram[:], before)
+    np.testing.assert_array_equal((sinogram[:], out[:]), before)
 
 
 @each_store
@@ -360,6 +364,115 @@ def test_nor_through_a_view_a_link_or_a_virtual_dataset(tmp_path):
     layout = h5py.VirtualLayout((8, 8, 8), "f4")
     layout[:] = h5py.VirtualSource(".", "a", (8, 8, 8))
     refuses(dataset.file.create_virtual_dataset("virtual", layout), dataset)
+
+
+class Wrapped(Watched):
+    """A reader that passes what it reads through a function."""
+
+    def __init__(self, array, function):
+        super().__init__(array)
+        self.function = function
+
+    def __getitem__(self, key):
+        return self.function(self.array[key])
+
+
+def with_new_noise(values, random=np.random.default_rng(0)):  # noqa: B008
+    return values + 1e-6 * random.normal(size=values.shape)
+
+
+@each_store
+@pytest.mark.parametrize("function", [np.exp, np.nan_to_num])
+def test_nor_through_any_wrapper(kind, function, tmp_path):
+    out = create(kind, tmp_path / "in", noise(8, 8, 8))
+    refuses(Wrapped(reopen(kind, tmp_path / "in", "r"), function), out)
+
+
+@pytest.mark.parametrize("shift", [-511, -100, 37, 511])
+def test_nor_if_the_two_share_only_some_values(shift):
+    storage = noise(3 * 512)
+    sinogram, out = (storage[k : k + 512].reshape(8, 8, 8) for k in (512, 512 + shift))
+    refuses(Watched(sinogram), out)
+
+
+def test_nor_if_two_maps_of_one_file_overlap_in_rows_of_air(tmp_path):
+    np.zeros(2 * 512, "f4").tofile(tmp_path / "raw")
+    out, sinogram = (np.memmap(tmp_path / "raw", "f4", "r+", k, (8, 8, 8)) for k in (0, 1024))
+    sinogram[:, 2:6] = 1
+    refuses(sinogram, out)
+
+
+def test_a_reader_that_adds_noise_is_refused_only_if_it_reads_the_output():
+    values = noise(8, 8, 8)
+    out = values.copy()
+    with pytest.raises(ValueError, match="out must be apart"):
+        pl.fbp_in_slabs(Wrapped(out, with_new_noise), CUBE, out, memory=MEMORY)
+    pl.fbp_in_slabs(Wrapped(values, with_new_noise), CUBE, out, memory=MEMORY)
+    assert relative_error(out, pl.fbp(values, CUBE)) < 2e-5
+
+
+def test_an_interrupted_check_puts_the_values_back():
+    values = noise(8, 8, 8)
+    out = values.copy()
+    with pytest.raises(KeyboardInterrupt):
+        pl.fbp_in_slabs(Watched(out, fail_at=3), CUBE, out, memory=MEMORY)
+    np.testing.assert_array_equal(out, values)
+
+
+def test_dask_and_xarray_serve_as_input_only(tmp_path):
+    dask, xarray = pytest.importorskip("dask.array"), pytest.importorskip("xarray")
+    stored = create("zarr", tmp_path / "in", noise(8, 8, 8))
+    for view in (dask.from_zarr(stored).T, xarray.DataArray(dask.from_zarr(stored))):
+        refuses(view, stored)
+        out = pl.fbp_in_slabs(view, CUBE, np.zeros((8, 8, 8)), memory=MEMORY)
+        assert relative_error(out, pl.fbp(np.asarray(view), CUBE)) < 2e-5
+        with pytest.raises(TypeError, match=r"out must be a NumPy .* got (dask|xarray)\."):
+            pl.fbp_in_slabs(out, CUBE, view, memory=MEMORY)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:zarr", "ignore::UserWarning:zipfile")
+def test_an_output_that_would_lose_the_result_is_refused_by_name(tmp_path):
+    values, layout = noise(8, 8, 8), {"shape": (8, 8, 8), "dtype": "f4"}
+    create("memmap", tmp_path / "map", values)
+    file = h5py.File(tmp_path / "h5", "w")
+    with zarr.storage.ZipStore(tmp_path / "zip", mode="w") as archive:
+        for name, out in {
+            "copy-on-write": np.asarray(reopen("memmap", tmp_path / "map", "c")),
+            "virtual": file.create_virtual_dataset("a", h5py.VirtualLayout(**layout)),
+            "scaleoffset": file.create_dataset("b", **layout, scaleoffset=3),
+            "ZipStore": zarr.create(store=archive, **layout),
+            "MaskedArray": np.ma.zeros((8, 8, 8)),
+            "Watched": Watched(values.copy()),
+        }.items():
+            with pytest.raises((TypeError, ValueError), match=f"out must be .* got .*{name}"):
+                pl.fbp_in_slabs(values, CUBE, out, memory=MEMORY)
+
+
+def test_rectilinear_chunks():
+    if not hasattr(zarr.Array, "read_chunk_sizes"):
+        pytest.skip("this Zarr has regular chunks only")
+    with zarr.config.set({"array.rectilinear_chunks": True}):
+        sinogram, out = (
+            zarr.create_array({}, data=noise(8, 8, 8), chunks=[[2, 6], [8], [8]]) for _ in range(2)
+        )
+        pl.fbp_in_slabs(sinogram, CUBE, out, memory=MEMORY)
+        assert relative_error(out[:], pl.fbp(sinogram[:], CUBE)) < 2e-5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports a page without room")
+def test_a_page_that_the_file_cannot_hold_raises_instead_of_sigbus(tmp_path):
+    out = create("memmap", tmp_path / "out", np.ones(CONE.volume_shape))
+    os.truncate(tmp_path / "out", 8192)  # A write beyond the end faults as on a full disk.
+    with pytest.raises(OSError, match="disk or the quota may be full"):
+        pl.fbp_in_slabs(SINOGRAM, CONE, out, memory=2 * MEMORY)
+
+
+def test_pixels_that_are_not_finite_get_one_warning_that_counts_them():
+    sinogram = SINOGRAM.copy()
+    sinogram[5, 12, 20], sinogram[40, 25, 20] = np.nan, -np.inf
+    with pytest.warns(UserWarning, match="sinogram has 2 NaN or infinite pixels") as warnings:
+        pl.fbp_in_slabs(sinogram, CONE, np.zeros(CONE.volume_shape), memory=2 * MEMORY)
+    assert len(warnings) == 1
 
 
 def test_one_file_may_hold_both(tmp_path):

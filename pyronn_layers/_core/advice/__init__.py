@@ -27,7 +27,12 @@ def on_sinogram(backend: Backend, sinogram: Array, volume: Array = None) -> None
     is_smaller = volume is not None and math.prod(volume.shape) < math.prod(sinogram.shape)
     if is_smaller and not backend.count_non_finite(volume):
         return
-    if count := backend.count_non_finite(sinogram):
+    on_non_finite(backend.count_non_finite(sinogram))
+
+
+def on_non_finite(count: int) -> None:
+    """Warn if any of a sinogram's pixels are NaN or infinite."""
+    if count:
         caution.warn(
             f"sinogram has {count} NaN or infinite {'pixel' if count == 1 else 'pixels'}, and each "
             "spoils every voxel that it reaches; give them finite values"

@@ -31,20 +31,21 @@ class _Entry(NamedTuple):
 
 class Journal:
     def __init__(self, job: Job, out: Any, thickness: int) -> None:
-        """It reads at most half of `thickness` slices of `out` at once."""
+        """The journal reads at most half of `thickness` slices of `out` at once."""
         self._job, self._out, self._at_once = job, out, thickness // 2
-        self._is_kept = hasattr(out, "attrs") and hasattr(out, "__getitem__")
+        self._is_kept = hasattr(out, "attrs")
         self._entries: list[_Entry] = []
         self._rows_checksum = 0  # of the slab at hand
 
-    def resume(self, blocks_of: Callable[[slice], Iterable[Block]]) -> int:
-        """How many slices are done. It writes nothing."""
+    def resume(
+        self, blocks_of: Callable[[slice], Iterable[Block]], read: Callable[[Block], np.ndarray]
+    ) -> int:
+        """Return how many slices an earlier run has finished, and write nothing."""
         done = 0
         for entry in self._stored():
             slices, rows_checksum = slice(done, entry.stop), 0
             for block in blocks_of(slices):
-                data = self._job.read(block)
-                rows_checksum = self._job.checksum(slices, block, data, rows_checksum)
+                rows_checksum = self._job.checksum(slices, block, read(block), rows_checksum)
                 heap.return_freed_memory()
             if entry != (entry.stop, rows_checksum, self._slab_checksum(slices)):
                 break
@@ -63,7 +64,7 @@ class Journal:
             return []
 
     def _slab_checksum(self, slices: slice) -> int:
-        """Of what is stored, which its library may have rounded."""
+        """Return the checksum of the stored slices, which their library may have rounded."""
         checksum = 0
         for run in runs(slices.stop - slices.start, self._at_once):
             part = slice(slices.start + run.start, slices.start + run.stop)
@@ -76,7 +77,7 @@ class Journal:
             self._rows_checksum = self._job.checksum(slices, block, data, self._rows_checksum)
 
     def note_slab(self, slices: slice) -> None:
-        """After it has been written."""
+        """Record a slab as finished, after it has been written."""
         if self._is_kept:
             entry = _Entry(slices.stop, self._rows_checksum, self._slab_checksum(slices))
             self._entries.append(entry)

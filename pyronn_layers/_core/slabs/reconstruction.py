@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import heap
+from .. import advice, heap
 from .. import progress as bars
 from ..backend import Backend
 from ..fbp.helical import wedges_of
 from ..geometry import Geometry, scan_of
-from . import stores
+from . import overlap, stores
 from .helical import HelicalJob
-from .job import Job
+from .job import Block, Job
 from .journal import Journal
 from .schedule import after, blocks_to_read, schedule
 
@@ -49,7 +49,8 @@ def fbp_in_slabs(
         sinogram: `[view, v, u]`: a memory map, an HDF5 dataset, a Zarr array, or anything else
             with `shape` that gives real numbers for three slices. It is only read.
         geometry: The scan. A learnable one is taken as it is now.
-        out: `[z, y, x]` of a floating-point type, of the same kinds.
+        out: `[z, y, x]` of a floating-point type: a NumPy array or memory map, an HDF5 dataset
+            or a Zarr array.
         memory: How many bytes the call may add to the process.
         filter: As for `fbp`.
         weighting: As for `fbp`.
@@ -78,15 +79,26 @@ def fbp_in_slabs(
         raise ValueError(f"geometry must be a single 3D scan, got {came}")
     budget = _whole_bytes(memory)
     stores.check_shape("sinogram", sinogram, scan.sinogram_shape)
+    stores.check_output(out)
     stores.check_shape("out", out, scan.volume_shape)
-    stores.check_output(out, sinogram)
     scan = scan.snapshot()
     kind = HelicalJob if wedges_of(scan, weighting, extrapolate) else Job
     job = kind(backend, sinogram, scan, filter, weighting, cutoff, extrapolate)
     slabs = schedule(job, budget, backend.free_device_bytes(), out)
+    overlap.check_apart(out, sinogram, budget)
+
+    @functools.cache
+    def warn_once() -> None:
+        advice.on_non_finite(overlap.survey(sinogram, sinogram.shape[0], budget)[0])
+
+    def read(block: Block) -> np.ndarray:
+        data = job.read(block)
+        if not np.isfinite([data.min(), data.max()]).all():
+            warn_once()
+        return data
+
     journal = Journal(job, out, slabs[0].slices.stop)
-    done = journal.resume(functools.partial(blocks_to_read, job, budget))
-    slabs = after(slabs, done)
+    slabs = after(slabs, journal.resume(functools.partial(blocks_to_read, job, budget), read))
 
     with bars.counting("fbp", sum(len(slab.blocks) for slab in slabs), progress) as advance:
         stores.mark(out, False)
@@ -97,7 +109,7 @@ def fbp_in_slabs(
         for slab in slabs:
             total = np.zeros(job.shape_of(slab.slices), np.float32)
             for block in slab.blocks:
-                data = job.read(block)
+                data = read(block)
                 journal.note_rows(slab.slices, block, data)
                 total += job.contribution(slab.slices, block, data)
                 del data
