@@ -20,9 +20,12 @@ CUDA_ARCHITECTURES = [60, 70, 75, 80, 86, 87, 90, 100, 120]
 # What each system adds. The library exports only pyronn_*, so that its C++ runtime and TensorFlow's
 # never meet.
 EXPORTS = "src/api/exports.lds"
-LINUX_FLAGS = ["-fPIC", "-pthread"]
+POSIX_FLAGS = ["-fPIC", "-pthread"]
 LINUX_LINK_FLAGS = ["-pthread", "-ldl", "-Wl,-z,defs", "-Wl,--gc-sections", "-Wl,--version-script=" + EXPORTS]
 STATIC_RUNTIME_FLAGS = ["-static-libstdc++"]
+
+# On macOS each symbol is bound to one library, so the two C++ runtimes need no list of exports.
+MACOS_LINK_FLAGS = ["-Wl,-dead_strip", "-Wl,-install_name,@rpath/pyronn_ops.so"]
 
 # GCC cannot align the Windows stack for AVX, and a DLL that needs MinGW's own DLLs does not load.
 WINDOWS_GCC_FLAGS = ["-Wa,-muse-unaligned-vector-move"]

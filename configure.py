@@ -54,7 +54,7 @@ def find_toolchain(name: str) -> dict[str, Any] | str:
         return f"CXX must be one program for Bazel, not {shlex.join(command)!r}"
     compiler = os.path.abspath(shutil.which(command[0]) or "")
     version = first_line(compiler, "--version")
-    flags, link_flags = direct.system_flags([compiler], version, platform.os == "windows")
+    flags, link_flags = direct.system_flags([compiler], version, platform.os)
     if name.startswith("manylinux"):
         macros = output_of(compiler, "-dM", "-E", "-xc++", "-", input="#include <features.h>")
         glibc = tuple(int(n) for n in re.findall(r"__GLIBC_MINOR__ (\d+)", macros))

@@ -27,26 +27,28 @@ class LoadError(ImportError):
 
 
 def _this_platform() -> str:
-    machine = platform.machine().lower().replace("amd64", "x86_64")
-    return f"{platform.system()} on {machine}"
+    machine = platform.machine().lower().replace("amd64", "x86_64").replace("arm64", "aarch64")
+    return f"{platform.system().replace('Darwin', 'macOS')} on {machine}"
 
 
 def _platform_of(library: Path) -> str | None:
-    """What an ELF or PE header names."""
+    """Returns the platform that a library's PE, Mach-O or ELF header names."""
     with library.open("rb") as file:
         header = file.read(20)
     if header.startswith(b"MZ"):
         return "Windows on x86_64"
+    if header.startswith(b"\xcf\xfa\xed\xfe\x0c\0\0\1"):
+        return "macOS on aarch64"
     machine = {b"\x3e\0": "x86_64", b"\xb7\0": "aarch64"}.get(header[18:])
     return f"Linux on {machine}" if machine and header.startswith(b"\x7fELF") else None
 
 
 def load_error(error: BaseException) -> LoadError:
-    """Why there is no library here that loads, given what opening `PATH` raised."""
-    if sys.platform not in ("linux", "win32"):
+    """Explains why no library loads here, given the error from opening `PATH`."""
+    if sys.platform not in ("linux", "darwin", "win32"):
         return LoadError(
             f"pyronn_layers has no library for {_this_platform()}.",
-            "Use Linux (x86_64 or aarch64) or Windows (x86_64), in a container if need be.",
+            "Use Linux (x86_64 or aarch64), macOS (arm64) or Windows (x86_64).",
         )
     checkout = (FOLDER.parent / "build_settings.bzl").exists()
     remedy = f"Build it in place: run `pip install -e .` in {FOLDER.parent}."

@@ -7,10 +7,15 @@ namespace pyronn::tf {
 namespace {
 
 constexpr const char* kLibraries[] = {
-#ifdef _WIN32
+#if defined(_WIN32)
     "_pywrap_tensorflow_common.dll",
     "_pywrap_tensorflow_internal.pyd",
     "tensorflow.dll",
+#elif defined(__APPLE__)
+    // The loader matches these with the install names of the libraries that it has loaded.
+    "@rpath/libtensorflow_framework.2.dylib",
+    "@rpath/libtensorflow_cc.2.dylib",
+    "@rpath/libtensorflow.2.dylib",
 #else
     "libtensorflow_framework.so.2",
     "libtensorflow_cc.so.2",

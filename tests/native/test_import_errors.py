@@ -86,7 +86,24 @@ def test_ops_that_the_process_already_has(monkeypatch):
         runpy.run_path(tensorflow_library.__file__, run_name="pyronn_layers._tensorflow.again")
 
 
-def test_unsupported_system(package, monkeypatch):
+@pytest.mark.skipif(WINDOWS, reason="the library has another name there")
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        (elf(0xB7), "is for Linux on aarch64, and this is macOS on aarch64"),
+        (bytes.fromhex("cffaedfe0c000001") + bytes(200), "does not load"),
+    ],
+    ids=["Linux's", "its own"],
+)
+def test_a_mac_tells_its_own_library_from_another(package, monkeypatch, header, message):
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
-    assert "has no library for Darwin" in error_of(package)
+    monkeypatch.setattr(platform, "machine", lambda: "arm64")
+    (package / "pyronn_ops.so").write_bytes(header)
+    assert message in error_of(package)
+
+
+def test_unsupported_system(package, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "freebsd14")
+    monkeypatch.setattr(platform, "system", lambda: "FreeBSD")
+    assert "has no library for FreeBSD" in error_of(package)
