@@ -35,5 +35,6 @@ def install(venv: Path, name: str, *arguments: str, state: object = None) -> Pat
     with stamp(venv / f"{name}.stamp", (arguments, state)) as stale:
         if stale:
             print("Running pip install", *arguments, flush=True)
-            run(python, "-m", "pip", "install", "-qq", *arguments)
+            # Byte-compiling TensorFlow takes longer than unpacking it, and few modules are used.
+            run(python, "-m", "pip", "install", "-qq", "--no-compile", *arguments)
     return python

@@ -1,4 +1,4 @@
-"""Builds the kernels afresh, and calls any of them through the C interface."""
+"""Builds the kernels without TensorFlow's ops, and calls any of them through the C interface."""
 
 import ctypes
 import functools
@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import os
 import runpy
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from pyronn_layers._native import Gpu, calls, interface
+from tools import direct
+from tools.common import cpu_count
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build" / "native"
@@ -49,15 +52,17 @@ def cached(key, name, make):
 
 
 def build(name, files, flags=(), link=(), compiler=CXX):
-    """Compiles and links. A file may come as a tuple of itself and flags of its own."""
+    """Compiles and links. A file may come as a tuple of itself and flags of its own.
+
+    With the library's own flags, this reuses the objects that `dev.py` has compiled.
+    """
+    compiler = shutil.which(compiler)
 
     def compile_one(file):
         file, *own = (file,) if isinstance(file, str) else file
-        command = [compiler, *SETTINGS["CXX_FLAGS"], "-fPIC", "-pthread", *own, "-I.", *flags, file]
-        key = repr(command).encode() + run([*command, "-E", "-P"])
-        return cached(key, "object.o", lambda path: run([*command, "-c", "-o", path]))
+        return direct.compile_source([compiler], [*flags, *SETTINGS["POSIX_FLAGS"], *own], file)
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(cpu_count()) as pool:
         command = [compiler, *flags, *pool.map(compile_one, files), *link, "-pthread", "-ldl"]
     return cached(repr(command).encode(), name, lambda path: run([*command, "-o", path]))
 
