@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/core/thread_pool.h"
+#include "src/cpu/symmetric.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -15,6 +16,8 @@ namespace {
 constexpr double kUpdatesPerThread = 1 << 18;
 // How much memory may go to jobs that run side by side, or to the empty lanes of a job.
 constexpr int64_t kSpareFloats = int64_t{8} << 20;
+// How much more than a plain job a symmetric one may repack.
+constexpr int64_t kCopiedFloats = int64_t{16} << 20;
 
 #ifdef __x86_64__
 // Whether the CPU has AVX, FMA and these further features, and the system saves these registers.
@@ -28,7 +31,23 @@ bool supports(unsigned features, unsigned registers) {
 }
 #endif
 
-// How the work of a call is cut into jobs.
+// Estimates the time of a planar job, in updates of one vector of batch items.
+double cost_of(Operator op, const Kernels& kernels, const Plan& plan, int64_t items) {
+  constexpr double kSecondVector = 0.5, kRepackedCell = 1, kJob = 2000;
+  const double updates = 1.0 * plan.sizes.views * plan.volume_cells();
+  const double cells = 1.0 * plan.volume_cells() + plan.sinogram_cells();
+  if (items == 0) return 0;
+  if (items == 1) {
+    return updates / (kernels.most_singles[static_cast<int>(op)] + 0.5) + cells * kRepackedCell;
+  }
+  const int vectors = items > kernels.lanes ? 2 : 1;
+  return updates * (1 + kSecondVector * (vectors - 1)) +
+         cells * kRepackedCell * vectors * kernels.lanes + kJob;
+}
+
+// How the work of a call is cut into jobs. A geometry's items go into jobs of full width, then one
+// of the rest. Items that would leave much of a vector empty form the tail: they go one by one, or
+// a few at a time with their symmetric copies.
 class Schedule {
  public:
   // `item_floats` is how much of each item a job repacks. `has_single_kernel` says whether an item
@@ -41,18 +60,47 @@ class Schedule {
     if (updates >= 2 * kUpdatesPerThread) {
       threads_ = static_cast<int>(std::min<double>(thread_count(), updates / kUpdatesPerThread));
     }
-    // A geometry's items go into jobs of full width, then one of the rest. Items that would leave
-    // most of a vector empty go one by one.
     if (plan.layout != Layout::kPlanar) return;
     const int lanes = kernels.lanes;
     width_ = 2 * lanes;
     if (!has_single_kernel) return;
     const int64_t odd = items_ % lanes;
     const bool few = items_ % width_ <= kernels.most_singles[static_cast<int>(op)];
-    if (few || (lanes - odd) * item_floats > kSpareFloats) singles_ = odd;
+    if (few || (lanes - odd) * item_floats > kSpareFloats) tail_ = odd;
   }
 
-  int64_t jobs_per_geometry() const { return shared_jobs() + singles_; }
+  // Gives the tail to the symmetry that promises the shortest time, if any saves time.
+  void use_best(Operator op, const Kernels& kernels, const std::vector<Symmetry>& symmetries) {
+    const auto cost = [&](const Plan& plan, int64_t items) {
+      return items / width_ * cost_of(op, kernels, plan, width_) +
+             cost_of(op, kernels, plan, items % width_);
+    };
+    double least = cost(plan_, items_ - tail_) + tail_ * cost(plan_, 1);
+    for (const Symmetry& symmetry : symmetries) {
+      const Plan& reduced = symmetry.reduced;
+      const int64_t lane = makes_sinogram(op) ? reduced.volume_cells() : reduced.sinogram_cells();
+      const int64_t lanes = std::min(width_, (item_floats_ + kCopiedFloats) / lane);
+      const int64_t most = lanes / kernels.lanes * kernels.lanes / symmetry.copies();
+      if (most == 0) continue;
+      for (const int64_t tail : {items_ % kernels.lanes, items_ % width_}) {
+        const double total = cost(plan_, items_ - tail) +
+                             tail / most * cost(reduced, most * symmetry.copies()) +
+                             cost(reduced, tail % most * symmetry.copies());
+        if (total >= least) continue;
+        least = total;
+        tail_ = tail;
+        tail_width_ = most;
+        symmetry_ = &symmetry;
+      }
+    }
+  }
+
+  int64_t jobs_per_geometry() const {
+    return shared_jobs() + (tail_ + tail_width_ - 1) / tail_width_;
+  }
+  const Symmetry* symmetry_of(int64_t part) const {
+    return part < shared_jobs() ? nullptr : symmetry_;
+  }
 
   // Calls body(task, threads). Many small tasks run side by side; large ones in turn, each on all
   // threads.
@@ -93,14 +141,16 @@ class Schedule {
   }
 
  private:
-  int64_t shared_jobs() const { return (items_ - singles_ + width_ - 1) / width_; }
+  int64_t shared_jobs() const { return (items_ - tail_ + width_ - 1) / width_; }
   int64_t first_item(int64_t part) const {
-    return part < shared_jobs() ? part * width_ : items_ - singles_ + part - shared_jobs();
+    if (part < shared_jobs()) return part * width_;
+    return std::min(items_, items_ - tail_ + (part - shared_jobs()) * tail_width_);
   }
 
   const Plan& plan_;
   const int64_t items_, item_floats_;
-  int64_t width_ = 1, singles_ = 0;
+  int64_t width_ = 1, tail_ = 0, tail_width_ = 1;
+  const Symmetry* symmetry_ = nullptr;
   int threads_ = 1;
 };
 
@@ -124,11 +174,14 @@ void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output
                 const Kernels& kernels) {
   if (plan.batch == 0) return;
   const bool reads_volume = makes_sinogram(op);
-  const Schedule schedule(op, plan, kernels,
-                          reads_volume ? plan.volume_cells() : plan.sinogram_cells());
+  Schedule schedule(op, plan, kernels, reads_volume ? plan.volume_cells() : plan.sinogram_cells());
+  const std::vector<Symmetry> symmetries = find_symmetries(plan);
+  schedule.use_best(op, kernels, symmetries);
   const int64_t parts = schedule.jobs_per_geometry();
   schedule.run(plan.geometries * parts, [&](int64_t task, int threads) {
-    kernels.run(op, schedule.job(task / parts, task % parts, threads, reads_volume, input, output));
+    const Job job = schedule.job(task / parts, task % parts, threads, reads_volume, input, output);
+    const Symmetry* symmetry = schedule.symmetry_of(task % parts);
+    symmetry ? run_symmetric(op, job, *symmetry, kernels) : kernels.run(op, job);
   });
 }
 

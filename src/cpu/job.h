@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "src/core/plan.h"
+#include "src/core/symmetry.h"
 #include "src/core/vector_gradient.h"
 
 namespace pyronn {
@@ -23,6 +24,9 @@ struct Job : Sizes {
   float* output[kMaxItems];
   int slices;       // the plan's
   int first_slice;  // that of the first item; the others follow on
+  // If this is set, the sizes and views are those of its reduced scan, and item k is copy
+  // k % copies of a whole array. The kernels then add to their outputs. See symmetric.h.
+  const Symmetry* symmetry = nullptr;
 
   int slice(int item) const { return (first_slice + item) % slices; }
 };

@@ -50,6 +50,7 @@ Strided(Float*, int64_t) -> Strided<Float>;
 struct Stack {
   int rows, nq, np;
   int64_t row_stride, q_stride, p_stride;
+  bool is_sinogram;
 
   PYRONN_INLINE int64_t offset(int row, int q, int p) const {
     return row * row_stride + q * q_stride + p * p_stride;
@@ -60,14 +61,76 @@ struct Stack {
 inline Stack slices_of(const Job& job, int axis) {
   const int64_t strides[3] = {1, job.n[0], int64_t{job.n[0]} * job.n[1]};
   const int p = p_axis(axis), q = q_axis(axis);
-  return {job.n[axis], job.n[q], job.n[p], strides[axis], strides[q], strides[p]};
+  return {job.n[axis], job.n[q], job.n[p], strides[axis], strides[q], strides[p], false};
 }
 
 inline Stack views_of(const Job& job) {
-  return {job.views, job.nv, job.nu, job.view_stride, job.nu, 1};
+  return {job.views, job.nv, job.nu, job.view_stride, job.nu, 1, true};
 }
 
 enum class Transfer { kRead, kWrite, kAdd };
+
+// Where a line of cells along x or u starts in one item's array, and which way it runs there.
+struct Line {
+  int64_t start;
+  int step;  // 1 or -1; 0 if the item has no such line
+};
+
+// Returns the line that starts at cell `first` of an image row or a view of a symmetric job.
+PYRONN_INLINE Line line_of_copy(const Job& job, bool is_sinogram, int item, int line, int first) {
+  const Symmetry& symmetry = *job.symmetry;
+  const int copy = item & (symmetry.copies() - 1);
+  const auto in_row = [&](int64_t start, int length, bool reversed) {
+    return reversed ? Line{start + length - 1 - first, -1} : Line{start + first, 1};
+  };
+  if (is_sinogram) {
+    const auto [view, reversed] = symmetry.targets[int64_t{line} * symmetry.copies() + copy];
+    return view < 0 ? Line{} : in_row(view * job.view_stride, job.nu, reversed);
+  }
+  const int map = symmetry.maps[copy], y = map & kFlipY ? symmetry.height - 1 - line : line;
+  return line < symmetry.rows_of(copy) ? in_row(int64_t{y} * job.n[0], job.n[0], map & kFlipX)
+                                       : Line{};
+}
+
+// Moves `count` cells of up to kLanes items, from `item` on. A read gives absent lines zeros.
+template <Transfer kHow>
+PYRONN_INLINE void transfer_lines(const Job& job, int item, const Line (&lines)[kLanes], int count,
+                                  Strided<float> cells) {
+  int first = 0;
+  for (; first + kLanes <= count; first += kLanes) {
+    Vec block[kLanes];
+    const auto start = [&](int k) PYRONN_INLINED {
+      return lines[k].start + (lines[k].step > 0 ? first : -first - (kLanes - 1));
+    };
+    for (int k = 0; k < kLanes; ++k) {
+      if constexpr (kHow == Transfer::kRead) {
+        block[k] = lines[k].step ? load(job.input[item + k] + start(k)) : Vec{};
+        if (lines[k].step < 0) block[k] = reverse(block[k]);
+      } else {
+        block[k] = load(cells(first + k));
+      }
+    }
+    transpose(block);
+    for (int k = 0; k < kLanes; ++k) {
+      if constexpr (kHow == Transfer::kRead) {
+        store(cells(first + k), block[k]);
+      } else if (lines[k].step) {
+        float* target = job.output[item + k] + start(k);
+        const Vec values = lines[k].step > 0 ? block[k] : reverse(block[k]);
+        store(target, kHow == Transfer::kAdd ? load(target) + values : values);
+      }
+    }
+  }
+  for (; first < count; ++first) {
+    for (int k = 0; k < kLanes; ++k) {
+      const int64_t index = lines[k].start + first * lines[k].step;
+      float& packed = cells(first)[k];
+      if (kHow == Transfer::kRead) packed = lines[k].step ? job.input[item + k][index] : 0;
+      if (kHow == Transfer::kWrite && lines[k].step) job.output[item + k][index] = packed;
+      if (kHow == Transfer::kAdd && lines[k].step) job.output[item + k][index] += packed;
+    }
+  }
+}
 
 // Moves `rows` x `np` cells, from `offset` on in the job's arrays, to or from `cells`, where each
 // cell is kWidth floats, one for each item.
@@ -75,27 +138,32 @@ template <int kWidth, Transfer kHow>
 void transfer(const Job& job, const Stack& stack, int64_t offset, int rows, int np,
               Strided<float> cells) {
   const bool along_p = stack.p_stride == 1;
-  const auto move = [&](int lines, int count, const auto& array_offset, const auto& packed) {
-    // Each of the array's `lines` holds `count` floats; packed(k) gets the k-th of every line.
-    if constexpr (kHow == Transfer::kRead) {
-      transpose_copy(lines, count, [&](int k) { return array_offset(job.input, k); }, packed);
-    } else {
-      transpose_copy<kHow == Transfer::kAdd>(count, lines, packed,
-                                             [&](int k) { return array_offset(job.output, k); });
-    }
-  };
   if constexpr (kWidth > 1) {
+    const int64_t stride = stack.is_sinogram ? job.view_stride : job.n[0];
+    const int top = static_cast<int>(offset / stride), first = static_cast<int>(offset % stride);
     for (int line = 0; line < (along_p ? rows : np); ++line) {
       const int64_t start = offset + line * (along_p ? stack.row_stride : stack.p_stride);
-      move(
-          job.items, along_p ? np : rows, [&](auto* items, int k) { return items[k] + start; },
-          along_p ? Strided{cells(line), kWidth}
-                  : Strided{cells.data + line * kWidth, cells.stride});
+      for (int item = 0; item < kWidth; item += kLanes) {
+        Line lines[kLanes];
+        for (int k = 0; k < kLanes; ++k) {
+          lines[k] = item + k >= job.items ? Line{}
+                     : job.symmetry
+                         ? line_of_copy(job, stack.is_sinogram, item + k, top + line, first)
+                         : Line{start, 1};
+        }
+        transfer_lines<kHow>(job, item, lines, along_p ? np : rows,
+                             along_p ? Strided{cells(line) + item, kWidth}
+                                     : Strided{cells.data + line * kWidth + item, cells.stride});
+      }
     }
   } else if (!along_p) {
-    move(
-        np, rows, [&](auto* items, int p) { return items[0] + offset + p * stack.p_stride; },
-        cells);
+    const int64_t stride = stack.p_stride;
+    if constexpr (kHow == Transfer::kRead) {
+      transpose_copy(np, rows, Strided{job.input[0] + offset, stride}, cells);
+    } else {
+      transpose_copy<kHow == Transfer::kAdd>(rows, np, cells,
+                                             Strided{job.output[0] + offset, stride});
+    }
   } else {
     for (int row = 0; row < rows; ++row) {
       const int64_t start = offset + row * stack.row_stride;

@@ -33,7 +33,7 @@ inline Job lowered(Job job, int64_t slice_stride) {
 template <class Engine, int kCells>
 void read_block(const Job& job, const Stack& stack, Range rows, Range ps, float* cells) {
   constexpr int kLine = kCells * Engine::kWidth;
-  if (job.items < Engine::kWidth || count_of(ps) < kCells) fill_zero(cells, count_of(rows) * kLine);
+  if (count_of(ps) < kCells) fill_zero(cells, count_of(rows) * kLine);
   transfer<Engine::kWidth, Transfer::kRead>(job, stack, stack.offset(rows.begin, 0, ps.begin),
                                             count_of(rows), count_of(ps), {cells, kLine});
 }

@@ -48,7 +48,11 @@ class PackedInput {
     fill_zero(table_.row(stack.rows), kLanes * Engine::kWidth);
     parallel_for(ceil_div(stack.rows, 16), job.threads, [&](int64_t task, int) {
       const Range rows = block_of(task, 16, stack.rows);
-      fill_zero(table_.row(rows.begin), count_of(rows) * table_.row_stride);
+      if (Engine::kPlanes) fill_zero(table_.row(rows.begin), count_of(rows) * table_.row_stride);
+      for (int row = rows.begin; row < rows.end && !Engine::kPlanes; ++row) {
+        fill_zero(table_.row(row), kBorder * Engine::kWidth);
+        std::fill(cell(row, 0, stack.np), table_.row(row + 1), 0.0f);
+      }
       for (int q = 0; q < stack.nq; ++q) {
         transfer<Engine::kWidth, Transfer::kRead>(job, stack, stack.offset(rows.begin, q, 0),
                                                   count_of(rows), stack.np,
@@ -67,6 +71,43 @@ class PackedInput {
   Scratch memory_;
 };
 
+// Like for_each_block(), for the blocks of a job's output. The copies of a symmetric job add to the
+// mirror images of their block too. So an axis that has several blocks is cut at its middle, and
+// the parts take turns: within one part, no two blocks have a cell or a mirror image in common.
+template <class Body>
+void for_each_output_block(const Job& job, const Stack& stack, const int (&size)[3], int64_t floats,
+                           const Body& body) {
+  const int n[3] = {stack.rows, stack.nq, stack.np};
+  int cut[3];
+  for (int k = 0; k < 3; ++k) {
+    const bool is_mirrored = job.symmetry && (k == 2 || !stack.is_sinogram);
+    cut[k] = is_mirrored && n[k] > size[k] ? (n[k] + 1) / 2 : n[k];
+  }
+  for (int part = 0; part < 8; ++part) {
+    int first[3], count[3];
+    for (int k = 0; k < 3; ++k) {
+      first[k] = part >> k & 1 ? cut[k] : 0;
+      count[k] = (part >> k & 1 ? n[k] : cut[k]) - first[k];
+    }
+    if (std::min({count[0], count[1], count[2]}) == 0) continue;
+    const auto moved = [&](int k, Range range) {
+      return Range{first[k] + range.begin, first[k] + range.end};
+    };
+    for_each_block(job, count, size, floats, [&](Range rows, Range qs, Range ps, float* scratch) {
+      body(moved(0, rows), moved(1, qs), moved(2, ps), scratch);
+    });
+  }
+}
+
+// Writes or adds line q of a block's rows to the job's output.
+template <class Engine>
+void write_block(const Job& job, const Stack& stack, bool add, Range rows, int q, Range ps,
+                 Strided<float> cells) {
+  const auto move = add || job.symmetry ? transfer<Engine::kWidth, Transfer::kAdd>
+                                        : transfer<Engine::kWidth, Transfer::kWrite>;
+  move(job, stack, stack.offset(rows.begin, q, ps.begin), count_of(rows), count_of(ps), cells);
+}
+
 // Calls fill(table) for each block of the stack, with a zeroed table to scatter into, and then
 // writes that to the job's output, or adds it.
 template <class Engine, class Fill>
@@ -76,24 +117,21 @@ void scatter_blocks(const Job& job, const Stack& stack, const int (&size)[3], bo
   const Table largest = lay_out<Engine>(block_of(0, size[0], n[0]), block_of(0, size[1], n[1]),
                                         block_of(0, size[2], n[2]), Engine::kSumCell);
   const int64_t floats = count_of(largest.rows) * largest.row_stride;
-  for_each_block(job, n, size, floats, [&](Range rows, Range qs, Range ps, float* scratch) {
-    Table table = lay_out<Engine>(rows, qs, ps, Engine::kSumCell);
-    table.data = scratch;
-    fill_zero(scratch, count_of(rows) * table.row_stride);
-    fill(table);
-    for (int q = qs.begin; q < qs.end; ++q) {
-      float* plain = nullptr;
-      for (int row = rows.end - 1; row >= rows.begin; --row) {
-        plain = Engine::fold(table.row(row) + line_start<Engine>(table, q) * Engine::kSumCell,
-                             count_of(ps), table.q_stride);
-      }
-      (add ? transfer<Engine::kWidth, Transfer::kAdd>
-           : transfer<Engine::kWidth, Transfer::kWrite>)(job, stack,
-                                                         stack.offset(rows.begin, q, ps.begin),
-                                                         count_of(rows), count_of(ps),
-                                                         {plain, table.row_stride});
-    }
-  });
+  for_each_output_block(
+      job, stack, size, floats, [&](Range rows, Range qs, Range ps, float* scratch) {
+        Table table = lay_out<Engine>(rows, qs, ps, Engine::kSumCell);
+        table.data = scratch;
+        fill_zero(scratch, count_of(rows) * table.row_stride);
+        fill(table);
+        for (int q = qs.begin; q < qs.end; ++q) {
+          float* plain = nullptr;
+          for (int row = rows.end - 1; row >= rows.begin; --row) {
+            plain = Engine::fold(table.row(row) + line_start<Engine>(table, q) * Engine::kSumCell,
+                                 count_of(ps), table.q_stride);
+          }
+          write_block<Engine>(job, stack, add, rows, q, ps, {plain, table.row_stride});
+        }
+      });
 }
 
 // Calls fill(rows, qs, ps, sums) for each block of the stack, with zeroed sums laid out as
@@ -102,17 +140,12 @@ template <class Engine, class Fill>
 void gather_blocks(const Job& job, const Stack& stack, const int (&size)[3], bool add,
                    const Fill& fill) {
   const int64_t line = size[2] * Engine::kWidth, row = size[1] * line;
-  for_each_block(
-      job, {stack.rows, stack.nq, stack.np}, size, size[0] * row,
-      [&](Range rows, Range qs, Range ps, float* sums) {
+  for_each_output_block(
+      job, stack, size, size[0] * row, [&](Range rows, Range qs, Range ps, float* sums) {
         fill_zero(sums, count_of(rows) * row);
         fill(rows, qs, ps, sums);
         for (int q = qs.begin; q < qs.end; ++q) {
-          (add ? transfer<Engine::kWidth, Transfer::kAdd>
-               : transfer<Engine::kWidth, Transfer::kWrite>)(job, stack,
-                                                             stack.offset(rows.begin, q, ps.begin),
-                                                             count_of(rows), count_of(ps),
-                                                             {sums + (q - qs.begin) * line, row});
+          write_block<Engine>(job, stack, add, rows, q, ps, {sums + (q - qs.begin) * line, row});
         }
       });
 }

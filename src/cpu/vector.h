@@ -72,6 +72,8 @@ PYRONN_INLINE Vec sum_each(Vec (&vectors)[kLanes]) {
   return vectors[0];
 }
 
+PYRONN_INLINE Vec reverse(Vec a) { return permute(a, kLanes - 1 - truncate(lane_numbers())); }
+
 PYRONN_INLINE float highest(Vec a) {
   for (int half = kLanes / 2; half > 0; half /= 2)
     a = maximum(permute(a, truncate(lane_numbers()) ^ half), a);
