@@ -45,8 +45,8 @@ def calls() -> Iterator[Callable[[], object]]:
 
 def count() -> list[int]:
     """The instructions of each of `calls()`."""
-    entry = "pyronn::run_on_cpu(pyronn::Operator, pyronn::Plan const&, float const*, float*, "
-    entry += "pyronn::Kernels const&)"
+    entry = "pyronn::run_on_cpu(pyronn::Operator, pyronn::PreparedPlan const&, float const*, "
+    entry += "float*, pyronn::Kernels const&)"
     code = "from benchmarks.bounds import calls\nfor call in calls(): call()"
     with tempfile.TemporaryDirectory() as folder:
         command = ["valgrind", "-q", "--tool=callgrind"]

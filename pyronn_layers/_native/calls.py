@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -122,7 +123,7 @@ def submit(
 ) -> None:
     """Hands a call to the C interface, and raises its error."""
     if gpu is None:
-        library.pyronn_run(call, interface.Inputs(*inputs), output, None).check()
+        _run_until_interrupted(library, call, interface.Inputs(*inputs), output)
         return
     allocator = _Allocator(gpu.allocate, [])
     device = -1 if gpu.device is None else gpu.device
@@ -131,6 +132,38 @@ def submit(
     if allocator.errors:
         raise allocator.errors.pop()
     status.check()
+
+
+def _run_until_interrupted(
+    library: ctypes.CDLL, call: interface.Call, inputs: ctypes.Array[ctypes.c_void_p], output: int
+) -> None:
+    """Runs a call on the CPU, and stops it if a signal handler raises, as that of Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():  # which alone handles signals
+        library.pyronn_run(call, inputs, output, None).check()
+        return
+    errors: list[BaseException] = []
+    watcher = _watch_signals(errors)
+    next(watcher)
+    status = library.pyronn_run_until(call, inputs, output, interface.ShouldStop(watcher.__next__))
+    if errors:
+        raise errors.pop()
+    status.check()
+
+
+def _watch_signals(errors: list[BaseException]) -> Iterator[bool]:
+    """Yields whether a signal handler has raised. Python runs the handlers when this resumes.
+
+    A function would not do: its handlers would run before it enters `try`, and ctypes drops what a
+    callback raises.
+    """
+    try:
+        while True:
+            yield False
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        errors.append(error)
+    yield True
 
 
 class _Allocator(NamedTuple):

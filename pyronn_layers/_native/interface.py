@@ -10,6 +10,7 @@ MAX_INPUTS = 3
 EXCEPTIONS = {3: ValueError, 8: MemoryError}  # by a status's code; any other is a RuntimeError
 
 Allocate = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t)
+ShouldStop = ctypes.CFUNCTYPE(c_int)
 Inputs = c_void_p * MAX_INPUTS
 
 
@@ -63,6 +64,7 @@ def declare(library: ctypes.CDLL) -> ctypes.CDLL:
     """Gives the library's functions their signatures."""
     for name, result, *parameters in (
         ("pyronn_run", Status, POINTER(Call), Inputs, c_void_p, POINTER(Gpu)),
+        ("pyronn_run_until", Status, POINTER(Call), Inputs, c_void_p, ShouldStop),
         ("pyronn_set_thread_limit", None, c_int),
         ("pyronn_thread_count", c_int),
         ("pyronn_instruction_set_at", c_char_p, c_size_t),

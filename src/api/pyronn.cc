@@ -11,6 +11,8 @@
 #include "cuda/fatbin.h"
 #include "cuda/launcher.h"
 #include "src/core/error.h"
+#include "src/core/interruption.h"
+#include "src/core/plan_cache.h"
 #include "src/core/thread_pool.h"
 #include "src/cpu/cpu.h"
 #include "src/cpu/wedge.h"
@@ -18,7 +20,8 @@
 namespace pyronn {
 namespace {
 
-static_assert(static_cast<int>(Code::kInvalidArgument) == PYRONN_INVALID_ARGUMENT &&
+static_assert(static_cast<int>(Code::kCancelled) == PYRONN_CANCELLED &&
+              static_cast<int>(Code::kInvalidArgument) == PYRONN_INVALID_ARGUMENT &&
               static_cast<int>(Code::kResourceExhausted) == PYRONN_OUT_OF_MEMORY &&
               static_cast<int>(Code::kInternal) == PYRONN_INTERNAL);
 
@@ -114,7 +117,7 @@ class CheckedCall {
       run_on_cpu(operation_.op, make_wedge_plan(scan_), floats(inputs[0]),
                  static_cast<float*>(output), kernels);
     } else {
-      run_on_cpu(operation_.op, plan(), floats(inputs[0]), static_cast<float*>(output), kernels);
+      run_on_cpu(operation_.op, *plan(), floats(inputs[0]), static_cast<float*>(output), kernels);
     }
   }
 
@@ -145,7 +148,7 @@ class CheckedCall {
                         static_cast<float*>(output), queue);
     }
     if (!operation_.is_gradient) {
-      return run_on_gpu(operation_.op, plan(), floats(inputs[0]), static_cast<float*>(output),
+      return run_on_gpu(operation_.op, plan()->plan, floats(inputs[0]), static_cast<float*>(output),
                         queue);
     }
     std::vector<double> gradient(target.gradient_on_device ? count : 0);
@@ -182,10 +185,12 @@ class CheckedCall {
 
   Shape vectors_shape() const { return {scan_.geometries, scan_.views, 5, 3}; }
 
-  Plan plan() const {
-    if (!choice_) return make_plan(scan_);
-    Plan chosen = make_plan(scan_, static_cast<Layout>(choice_->layout));
-    choice_->layout = static_cast<int>(chosen.layout);
+  std::shared_ptr<const PreparedPlan> plan() const {
+    const auto fastest = choice_ ? static_cast<Layout>(choice_->layout) : Layout::kPlanar;
+    const auto chosen = fastest == Layout::kPlanar
+                            ? cached_plan(scan_)
+                            : std::make_shared<PreparedPlan>(make_plan(scan_, fastest));
+    if (choice_) choice_->layout = static_cast<int>(chosen->plan.layout);
     return chosen;
   }
 
@@ -220,6 +225,13 @@ PyronnStatus pyronn_run(const PyronnCall* call, const void* const* inputs, void*
     pyronn::CheckedCall checked(*call);
     gpu ? checked.run_on_device(inputs, output, *gpu) : checked.run_on_host(inputs, output);
   });
+}
+
+PyronnStatus pyronn_run_until(const PyronnCall* call, const void* const* inputs, void* output,
+                              int (*should_stop)()) {
+  if (!should_stop) return pyronn_run(call, inputs, output, nullptr);
+  pyronn::Interruption interruption(should_stop);
+  return pyronn_run(call, inputs, output, nullptr);
 }
 
 void pyronn_set_thread_limit(int limit) { pyronn::set_thread_limit(limit); }

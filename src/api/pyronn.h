@@ -28,6 +28,7 @@ enum {
 // The values are those of TensorFlow's and XLA's status codes.
 enum {
   PYRONN_OK = 0,
+  PYRONN_CANCELLED = 1,
   PYRONN_INVALID_ARGUMENT = 3,
   PYRONN_OUT_OF_MEMORY = 8,
   PYRONN_INTERNAL = 13,
@@ -102,6 +103,12 @@ PYRONN_EXPORT PyronnStatus pyronn_output_shape(const PyronnCall* call, int64_t* 
 // this says so once on stderr, and runs the CPU's on copies of the arrays.
 PYRONN_EXPORT PyronnStatus pyronn_run(const PyronnCall* call, const void* const* inputs,
                                       void* output, const PyronnGpu* gpu);
+
+// Like pyronn_run() on the CPU, but about ten times a second it calls `should_stop` on the calling
+// thread. If that returns other than 0, the call ends early with PYRONN_CANCELLED, and leaves its
+// output unfinished.
+PYRONN_EXPORT PyronnStatus pyronn_run_until(const PyronnCall* call, const void* const* inputs,
+                                            void* output, int (*should_stop)(void));
 
 // Caps the CPU threads of later calls. 0 allows one for each CPU that the caller may run on.
 PYRONN_EXPORT void pyronn_set_thread_limit(int limit);

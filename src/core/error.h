@@ -9,7 +9,7 @@
 namespace pyronn {
 
 // The values are those of TensorFlow's and XLA's status codes.
-enum class Code { kInvalidArgument = 3, kResourceExhausted = 8, kInternal = 13 };
+enum class Code { kCancelled = 1, kInvalidArgument = 3, kResourceExhausted = 8, kInternal = 13 };
 
 class Error : public std::runtime_error {
  public:

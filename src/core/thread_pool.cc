@@ -9,6 +9,9 @@
 #include <thread>
 #include <vector>
 
+#include "src/core/error.h"
+#include "src/core/interruption.h"
+
 #ifdef _WIN32
 #ifndef NOMINMAX
 #define NOMINMAX
@@ -49,6 +52,7 @@ struct TaskGroup {
   const int threads;
   const TaskFunction function;
   const void* const context;
+  Interruption* const interruption = Interruption::current();
   std::atomic<int64_t> next{0};
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
@@ -58,7 +62,10 @@ struct TaskGroup {
   void work(int slot) noexcept {
     [[maybe_unused]] const FloatMode mode;
     try {
-      for (int64_t task = next++; task < tasks; task = next++) function(context, task, slot);
+      for (int64_t task = next++; task < tasks; task = next++) {
+        if (interruption && interruption->is_requested()) fail(Code::kCancelled, "interrupted");
+        function(context, task, slot);
+      }
     } catch (...) {
       next = tasks;
       if (!failed.exchange(true)) error = std::current_exception();
@@ -81,7 +88,14 @@ class Pool {
     group.work(0);
     lock.lock();
     close(&group);
-    left_.wait(lock, [&] { return group.helpers == 0; });
+    const auto is_done = [&] { return group.helpers == 0; };
+    // A helper's task may hold many nested ones, which stop only if this thread goes on asking.
+    while (group.interruption && !left_.wait_for(lock, Interruption::kInterval, is_done)) {
+      lock.unlock();
+      group.interruption->is_requested();
+      lock.lock();
+    }
+    left_.wait(lock, is_done);
   }
 
  private:
@@ -98,6 +112,7 @@ class Pool {
       ++group->helpers;
       if (group->slots == group->threads) close(group);
       lock.unlock();
+      Interruption::current() = group->interruption;
       group->work(slot);
       lock.lock();
       close(group);

@@ -170,13 +170,13 @@ const std::vector<const Kernels*>& available_kernels() {
   return *list;
 }
 
-void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output,
+void run_on_cpu(Operator op, const PreparedPlan& prepared, const float* input, float* output,
                 const Kernels& kernels) {
+  const Plan& plan = prepared.plan;
   if (plan.batch == 0) return;
   const bool reads_volume = makes_sinogram(op);
   Schedule schedule(op, plan, kernels, reads_volume ? plan.volume_cells() : plan.sinogram_cells());
-  const std::vector<Symmetry> symmetries = find_symmetries(plan);
-  schedule.use_best(op, kernels, symmetries);
+  schedule.use_best(op, kernels, prepared.symmetries);
   const int64_t parts = schedule.jobs_per_geometry();
   schedule.run(plan.geometries * parts, [&](int64_t task, int threads) {
     const Job job = schedule.job(task / parts, task % parts, threads, reads_volume, input, output);
@@ -187,7 +187,8 @@ void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output
 
 void geometry_gradient_on_cpu(Operator op, const Scan& scan, const float* volume,
                               const float* sinogram, double* gradient, const Kernels& kernels) {
-  const Plan plan = make_plan(scan);
+  const auto prepared = cached_plan(scan);
+  const Plan& plan = prepared->plan;
   std::vector<ViewGradient> views(plan.views.size());
   if (plan.batch > 0) {
     const Schedule schedule(op, plan, kernels, plan.volume_cells() + plan.sinogram_cells(),

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "src/core/plan_cache.h"
 #include "src/cpu/job.h"
 
 namespace pyronn {
@@ -11,7 +12,7 @@ namespace pyronn {
 const std::vector<const Kernels*>& available_kernels();
 
 // Applies an operator. The result does not depend on the number of threads. Throws Error.
-void run_on_cpu(Operator op, const Plan& plan, const float* input, float* output,
+void run_on_cpu(Operator op, const PreparedPlan& prepared, const float* input, float* output,
                 const Kernels& kernels = *available_kernels().front());
 
 // The derivative of <sinogram, A volume> by each number of the scan's vectors, shaped like them. A

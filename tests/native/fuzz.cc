@@ -146,7 +146,7 @@ void try_scan(Bytes& bytes) {
                 {geometries, views, 5, 3}, vectors.data());
   const Layout fastest = bytes.below(4) ? Layout::kPlanar : Layout::kUpright;
   const WedgePlan wedge_plan = wedges ? make_wedge_plan(scan) : WedgePlan{};
-  const Plan plan = wedges ? Plan{} : make_plan(scan, fastest);
+  const PreparedPlan prepared(wedges ? Plan{} : make_plan(scan, fastest));
   ++accepted;
   const std::vector<float> x(element_count(scan.volume_shape()), 1),
       y(element_count(scan.sinogram_shape()), 1);
@@ -159,11 +159,11 @@ void try_scan(Bytes& bytes) {
     const Operator op = static_cast<Operator>(k);
     const float* input = makes_sinogram(op) ? x.data() : y.data();
     check<float>(element_count(output_shape(op, scan)), [&](float* output) {
-      const auto run = [&](const auto& chosen) {
-        use_gpu ? run_on_gpu(op, chosen, input, output, queue)
-                : run_on_cpu(op, chosen, input, output, kernels);
+      const auto run = [&](const auto& for_gpu, const auto& for_cpu) {
+        use_gpu ? run_on_gpu(op, for_gpu, input, output, queue)
+                : run_on_cpu(op, for_cpu, input, output, kernels);
       };
-      wedges ? run(wedge_plan) : run(plan);
+      wedges ? run(wedge_plan, wedge_plan) : run(prepared.plan, prepared);
     });
     if (wedges || !makes_sinogram(op)) continue;
     check<double>(vectors.size(), [&](double* output) {

@@ -228,6 +228,17 @@ def test_eight_callers_at_once_get_the_serial_results(module, fastest_cpu):
             np.testing.assert_array_equal(result, call(k))
 
 
+def test_vectors_that_change_in_place_get_a_new_plan(fastest_cpu):
+    """More scans than the cache holds take turns. A ray along x or y sums a row or a column."""
+    scan = scans.Scan((1, 5, 5), (1, 5), scans.orbit(np.zeros(1), (1, 1))[None], "parallel")
+    volume = scan.noise("project", 1)
+    for turn in range(200):
+        along_y, height = turn % 2, 1 + turn // 2 % 40
+        scan.vectors[0] = scans.orbit(np.array([-np.pi / 2 * along_y]), (1, 1)) * height
+        actual = fastest_cpu.apply("project", scan, volume).ravel()
+        np.testing.assert_allclose(actual / height, volume[0, 0].sum(1 - along_y), atol=1e-5)
+
+
 def test_the_pool_survives_a_fork(module, fastest_cpu):
     scan = sizeable("fan")
     data = scan.noise("project", 1)

@@ -33,7 +33,7 @@ def test_cuda_kernels(fuzzer):
 def test_thread_pool():
     program = harness.build(
         "pool",
-        ["tests/native/pool_stress.cc", "src/core/thread_pool.cc"],
+        ["tests/native/pool_stress.cc", "src/core/thread_pool.cc", "src/core/interruption.cc"],
         ["-O1", "-fsanitize=thread"],
         compiler="g++",
     )
