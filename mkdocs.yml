@@ -41,6 +41,7 @@ nav:
   - tutorial.md
   - How to:
       - preprocessing.md
+      - algotom.md
       - helical.md
       - laminography.md
       - fine-voxels.md

@@ -7,10 +7,11 @@ from typing import Any
 
 from .arrays import StaticShape
 
-# As in src/core/scan.h.
+# These two are the kernels' limits, from src/core/scan.h.
 MAX_AXIS = 65_000
-MAX_VIEWS = 2**24
 MAX_ELEMENTS = 2**40
+# The kernels take more views, but at this number fbp's weights already need about a gigabyte.
+MAX_VIEWS = 2**20
 
 
 def ends_with(shape: StaticShape, item: StaticShape) -> bool:

@@ -1,4 +1,4 @@
-"""From a scanner's counts to a sinogram and its geometry, and back. NumPy arrays in and out."""
+"""Turns a scanner's counts into a sinogram and its geometry, and simulates counts."""
 
 from ._axis import find_axis
 from ._counts import line_integrals

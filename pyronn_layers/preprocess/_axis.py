@@ -1,4 +1,4 @@
-"""Finds the rotation axis, and says how far the data decides it."""
+"""Finds the rotation axis, and reports how precisely the data determines it."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ G = TypeVar("G", bound=Geometry)
 
 
 def find_axis(sinogram: Any, geometry: G) -> G:
-    """The geometry with the `detector_offset` along u, and in 3D the `detector_roll`, that fit.
+    """Return the geometry with the `detector_offset` along u and the `detector_roll` that fit.
 
-    The search covers a fifth of the detector to each side of the geometry's offset, and 6 degrees
-    to each side of its roll. The object may be wider than the field.
+    The fit makes opposite rays agree. It searches the whole detector for the axis, and in 3D 6
+    degrees to each side of the geometry's roll. The object may be wider than the field of view.
 
     Args:
         sinogram: One scan, `[view, u]` or `[view, v, u]`, over at least half a turn.
@@ -78,9 +78,10 @@ def _check_geometry(geometry: Any) -> Scan:
 
 
 def _search_both_senses(sinogram: np.ndarray, scan: Scan) -> tuple[OppositeRays, Candidate, bool]:
-    """Noisy or sparse scans get more blur, until they fit well.
+    """Search with both senses of rotation, and report whether the reversed one fits better.
 
-    A parallel scan fits both senses alike, since one gives the other's mirror image.
+    Noisy or sparse scans are blurred more until they fit well. A parallel scan is searched in one
+    sense only, since the other gives its mirror image and fits equally well.
     """
     images, bins = binned(sinogram.reshape(len(sinogram), -1, sinogram.shape[-1]), (64, 512))
     senses = [scan, scan.replace(angles=-scan.parameters["angles"])][: 1 + scan.is_cone]
@@ -96,7 +97,7 @@ def _search_both_senses(sinogram: np.ndarray, scan: Scan) -> tuple[OppositeRays,
 
 
 def _qualified(pose: np.ndarray, errors: np.ndarray, scan: Scan) -> np.ndarray:
-    """Warns of what is uncertain, and keeps the given roll where the data is as happy with it."""
+    """Warn of an uncertain pose, and keep the given roll if it fits as well as the fitted one."""
     offset_error, roll_error = 2 * errors
     if offset_error > 0.5:
         warn(f"the sinogram decides the offset only to within {offset_error:.1f} pixels")

@@ -21,7 +21,7 @@ from ._resampling import Turn, sample, smoothed
 # number would draw the fit there.
 _PITCH = 1.382
 _ROW_BLUR = 1.5
-_FEWEST_ROWS = 9  # that say something of a roll
+_FEWEST_ROWS = 9  # Fewer rows cannot show a roll.
 
 
 class Sums(NamedTuple):
@@ -36,7 +36,7 @@ class Sums(NamedTuple):
 
     @property
     def mismatch(self) -> float:
-        """0 if opposite rays are equal, and 1 if they are unrelated."""
+        """The mismatch is 0 if opposite rays are equal, and 1 if they are unrelated."""
         total = self.energy.sum()
         return float(self.difference.sum() / total) if total else 1.0
 
@@ -50,14 +50,14 @@ class Rays(NamedTuple):
 
 
 def given_pose(scan: Scan) -> np.ndarray:
-    """A pose is the detector's offset along u, in pixels, and its roll."""
+    """Return the scan's pose: the detector's offset along u, in pixels, and its roll."""
     given = scan.parameters
     offset = np.ravel(given["detector_offset"])[-1] / np.ravel(given["detector_spacing"])[-1]
     return np.array([offset, given.get("detector_roll", 0.0)])
 
 
 def placement(scan: Scan, pose: np.ndarray) -> dict[str, Any]:
-    """The geometry's arguments for a pose."""
+    """Return the geometry's arguments that put the detector in a pose."""
     offset = np.resize(scan.parameters["detector_offset"], scan.ndim - 1)
     offset[-1] = pose[0] * np.ravel(scan.parameters["detector_spacing"])[-1]
     if scan.ndim == 2:
@@ -80,7 +80,7 @@ class OppositeRays:
         self.sees_roll = self._rows >= _FEWEST_ROWS
 
     def choose(self, pose: np.ndarray, rows: int, count: int) -> Rays:
-        """About `count` rays that have an opposite. There may be none."""
+        """Return about `count` rays whose opposite was measured too. There may be none."""
         pitch = _PITCH + max(self._rows // rows - 1, 0)
         rows = max(int(self._rows / pitch), 1)
         v = centred(rows) * pitch * self._pixel[0]
@@ -97,7 +97,7 @@ class OppositeRays:
         return Rays(usable[((np.arange(wanted) + 0.5) * len(usable) / wanted).astype(int)], v, u)
 
     def compare(self, rays: Rays, pose: np.ndarray, expected: Any = 0.0) -> Sums:
-        """`expected` is the difference between opposite slopes that the right pose leaves."""
+        """Compare opposite slopes in a pose. In the right one they differ by `expected`."""
         row, column = self._pixels(rays, pose)
         seen = np.clip((np.minimum(column, self._columns - 1 - column) / 2 - self._blur) + 1, 0, 1)
         if self.sees_roll:
@@ -113,11 +113,11 @@ class OppositeRays:
         return Sums(*map(self._in_groups, (*(weight * x for x in terms), 1.0 * (weight > 0))))
 
     def independent(self, sums: Sums) -> float:
-        """About how many of the compared slopes have noise of their own."""
+        """Estimate how many of the compared slopes have independent noise."""
         return float(sums.rays.sum() * _PITCH / (2.5 * self._blur))
 
     def cone_difference(self, rays: Rays, pose: np.ndarray) -> Any:
-        """How far a cone's opposite slopes differ, as both rays rise away from their sources.
+        """Return how far a cone's opposite slopes differ because the rays leave the plane.
 
         By John's equation, to first order in v, that changes a ray's slope dp/dg by v d2p/(dv db).
         Left in, it would pass for a roll of a few tenths of a degree in short scans and half-fans.
@@ -145,12 +145,12 @@ class OppositeRays:
         return ratio if self._scan.is_curved else np.arctan(ratio)
 
     def _heights(self, rays: Rays, pose: np.ndarray) -> np.ndarray:
-        """`[rows, 1]`, above the central ray."""
+        """Return the rays' heights above the central ray, as `[rows, 1]`."""
         *up, aside = np.ravel(placement(self._scan, pose)["detector_offset"])
         return rays.v[:, None] + sum(up) - aside * np.tan(pose[1])
 
     def _pixels(self, rays: Rays, pose: np.ndarray) -> np.ndarray:
-        """The binned row and column at which each ray meets the detector in this pose."""
+        """Return the binned row and column at which each ray meets the detector in this pose."""
         scan = self._scan.replace(angles=[0.0], **placement(self._scan, pose))
         vectors = scan.world_vectors()[0, 0]
         source, centre, step_u, step_v = views.split(vectors)

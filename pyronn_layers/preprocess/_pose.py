@@ -20,30 +20,31 @@ class Candidate(NamedTuple):
 
 
 def search(rays: OppositeRays, scan: Scan) -> Candidate:
-    """Tries offsets within a fifth of the detector from the scan's, and then rolls."""
+    """Try every offset that leaves the axis on the detector, and then rolls near the scan's."""
     pose, columns = given_pose(scan), scan.detector_shape[-1]
     chosen = rays.choose(pose * [0, 1], rows=8, count=15_000)
     if not chosen.directions.size:
         return Candidate(pose, 1.0, "no ray has an opposite one; the scan must cover half a turn")
-    offsets = pose[0] + _steps(columns / 5, rays.resolution / 1.5)
-    offsets = offsets[abs(offsets) < columns / 2 - 3 * rays.resolution]
-    if len(offsets) < 3:
-        return Candidate(pose, 1.0, "detector_offset puts it far outside the detector")
+    offsets = _steps(columns / 2 - 3 * rays.resolution, rays.resolution / 1.5)
 
-    def move_to_best(axis: int, values: np.ndarray) -> np.ndarray:
+    def move_to_best(axis: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         poses = np.where(np.arange(2) == axis, values[:, None], pose)
-        mismatches = np.array([rays.compare(chosen, each).mismatch for each in poses])
-        pose[axis] = values[mismatches.argmin()]
-        return mismatches
+        sums = [rays.compare(chosen, each) for each in poses]
+        mismatch = np.array([each.mismatch for each in sums])
+        # Fisher's transformation gives the standard deviations by which a correlation beats chance.
+        # It keeps a few rays that happen to agree at the detector's edge from winning.
+        scores = np.arctanh((1 - mismatch).clip(0, 0.999))
+        scores *= np.sqrt([rays.independent(each) for each in sums])
+        pose[axis] = values[scores.argmax()]
+        return mismatch, scores
 
-    curve = move_to_best(0, offsets)
+    mismatch, scores = move_to_best(0, offsets)
     if rays.sees_roll:
         before, step = pose[1], _roll_resolution(rays, scan)
         move_to_best(1, before + _steps(_MOST_ROLL, step))
         if abs(pose[1] - before) > 1.5 * step:
-            curve = move_to_best(0, offsets)
-    samples = rays.independent(rays.compare(chosen, pose))
-    return Candidate(pose, float(curve.min()), _objection(offsets, curve, samples))
+            mismatch, scores = move_to_best(0, offsets)
+    return Candidate(pose, float(mismatch[scores.argmax()]), _objection(offsets, mismatch, scores))
 
 
 def _steps(reach: float, longest: float) -> np.ndarray:
@@ -51,18 +52,22 @@ def _steps(reach: float, longest: float) -> np.ndarray:
 
 
 def _roll_resolution(rays: OppositeRays, scan: Scan) -> float:
-    """The roll that moves the outer pixels as far as they are blurred."""
+    """Return the roll that moves the outer pixels as far as they are blurred."""
     return 2 * rays.resolution / max(scan.detector_shape)
 
 
-def _objection(offsets: np.ndarray, mismatch: np.ndarray, samples: float) -> str | None:
-    best = int(mismatch.argmin())
-    # By Fisher's transformation, chance correlates n samples by about tanh(1 / sqrt(n)).
-    if 1 - mismatch[best] < max(0.4, np.tanh(5 / np.sqrt(samples + 1e-9))):
-        return "opposite rays agree nowhere; check the angles, and that there is more than noise"
+def _objection(offsets: np.ndarray, mismatch: np.ndarray, scores: np.ndarray) -> str | None:
+    """Return the reason why the best offset cannot be trusted, or None if it can."""
+    best = int(scores.argmax())
+    if mismatch[best] > 0.6 or scores[best] < 5:
+        return (
+            "opposite rays agree nowhere; check the angles, that the axis meets the detector, and "
+            "that there is more than noise"
+        )
     if best in (0, len(offsets) - 1):
-        return "the fit is best at the end of the search; give a closer detector_offset"
-    rivals = (abs(np.arange(len(offsets)) - best) > 4) & (mismatch < 1.3 * mismatch[best])
+        return "the fit is best at the detector's edge, where too few rays have an opposite one"
+    is_apart = abs(np.arange(len(offsets)) - best) > 4
+    rivals = is_apart & (scores > scores[best] / 1.3) & (mismatch < 1.3 * mismatch[best])
     if rivals.any():
         rival = offsets[rivals][mismatch[rivals].argmin()]
         return f"offsets of {offsets[best]:.0f} and {rival:.0f} pixels fit about equally well"
@@ -70,7 +75,7 @@ def _objection(offsets: np.ndarray, mismatch: np.ndarray, samples: float) -> str
 
 
 def refine(rays: OppositeRays, scan: Scan, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The best pose near this one, and its standard errors. That of an undecided roll is inf.
+    """Return the best pose near this one and its standard errors, inf for an undecided roll.
 
     The gradient and the curvature come from a paraboloid through the cost at neighbouring poses.
     How the gradient scatters between parts of the scan gives the errors.
@@ -103,7 +108,7 @@ def refine(rays: OppositeRays, scan: Scan, pose: np.ndarray) -> tuple[np.ndarray
 
 
 def _costs(sums: list[Sums]) -> np.ndarray:
-    """`[poses, parts of the scan]`: the change from the first pose, to first order.
+    """Return the cost's first-order change from the first pose, as `[poses, parts of the scan]`.
 
     The cost is the sum of the logarithms of the rows' mismatches. So each row counts by how well
     it can agree, which rows of air and a cone's outer rows do less.

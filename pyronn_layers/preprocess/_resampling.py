@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 _LONGEST_STEP = np.radians(20)
+_LONGEST_SHORTFALL = np.radians(3.01)  # by which a dense scan may miss a half turn
 
 
 class Between(NamedTuple):
-    """Angles as a mix of two views."""
+    """The two views and the weight from which each angle is interpolated."""
 
     first: np.ndarray
     second: np.ndarray
-    share: np.ndarray  # of the second
+    fraction: np.ndarray  # the second view's weight
     confidence: np.ndarray  # 1 on the measured arc, and soon 0 beyond it
 
 
@@ -34,6 +35,9 @@ class Turn:
         self.step = _LONGEST_STEP
         if steps.sum() > 0.1:
             self.step = steps[np.searchsorted(np.cumsum(steps), steps.sum() / 2)]
+        # The scale of the extrapolation. A dense scan needs more than a step to close a half turn.
+        shortfall = gaps[-1] - np.pi
+        self._reach = shortfall if self.step < shortfall < _LONGEST_SHORTFALL else self.step
 
     def locate(self, angle: np.ndarray) -> Between:
         known, angle = self._angles, angle % (2 * np.pi)
@@ -45,19 +49,19 @@ class Turn:
         # The line that is continued runs through views about a step apart.
         inner = np.where(
             nearer_low,
-            np.searchsorted(known, known[low] - 0.7 * self.step) - 1,
-            np.searchsorted(known, known[high] + 0.7 * self.step),
+            np.searchsorted(known, known[low] - 0.7 * self._reach) - 1,
+            np.searchsorted(known, known[high] + 0.7 * self._reach),
         ).clip(0, len(known) - 1)
         first, second = np.where(in_wedge, (end, inner), (low, high))
         span = known[second] - known[first]
-        share = np.divide(angle - known[first], span, np.zeros_like(span), where=span != 0)
-        beyond = in_wedge * abs(angle - known[end]) / self.step
+        fraction = np.divide(angle - known[first], span, np.zeros_like(span), where=span != 0)
+        beyond = in_wedge * abs(angle - known[end]) / self._reach
         confidence = np.clip(1 - beyond / 1.5, 0, 1) ** 2
-        return Between(self._views[first], self._views[second], share, confidence)
+        return Between(self._views[first], self._views[second], fraction, confidence)
 
 
 def binned(images: np.ndarray, most: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Means over blocks of pixels, and the blocks' size. The last rows and columns may be left."""
+    """Bin images to at most `most` pixels, dropping any remainder, and return the bin size too."""
     bins = -(-np.array(images.shape[1:]) // most)
     rows, columns = images.shape[1:] // bins
     blocks = images[:, : rows * bins[0], : columns * bins[1]]
@@ -66,7 +70,7 @@ def binned(images: np.ndarray, most: tuple[int, int]) -> tuple[np.ndarray, np.nd
 
 
 def smoothed(images: np.ndarray, along_v: float, along_u: float) -> np.ndarray:
-    """With Gaussians of these standard deviations in pixels."""
+    """Blur images with Gaussians of these standard deviations in pixels."""
 
     def matrix(size: int, sigma: float) -> np.ndarray:
         distance = abs(np.arange(size)[:, None] - np.arange(size)) / max(sigma, 0.1)
@@ -77,7 +81,7 @@ def smoothed(images: np.ndarray, along_v: float, along_u: float) -> np.ndarray:
 
 
 def sample(images: np.ndarray, between: Between, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """Interpolates linearly, from angles `[n, u]` and positions `[v, u]` to `[n, v, u]`."""
+    """Interpolate linearly at angles `[n, u]` and positions `[v, u]`, giving `[n, v, u]`."""
     _, rows, columns = images.shape
     corners = [
         (i * columns + j, up * across)
@@ -88,7 +92,7 @@ def sample(images: np.ndarray, between: Between, row: np.ndarray, column: np.nda
         sum(images.take(view[:, None] * rows * columns + pixel) * part for pixel, part in corners)
         for view in (between.first, between.second)
     )
-    return first + (second - first) * between.share[:, None].astype(np.float32)
+    return first + (second - first) * between.fraction[:, None].astype(np.float32)
 
 
 def _neighbours(position: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray]]:

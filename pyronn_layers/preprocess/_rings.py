@@ -23,12 +23,12 @@ _SECTORS = 32
 
 
 def remove_rings(sinogram: Any, *, width: int = 35) -> np.ndarray:
-    """Line integrals without the part that is constant over the views and rough along u.
+    """Subtract from line integrals the stripes that pixels' gain errors cause, and so the rings.
 
     Args:
         sinogram: `[view, u]` or `[..., view, v, u]`, over at least half a turn.
-        width: The widest window, in pixels. A wider one removes wider stripes, and also more of
-            what is faint and concentric in the object.
+        width: The widest window, in pixels. Stripes of up to a tenth of it, and at least 3 pixels,
+            are removed. A wider one also removes more of what is faint and concentric.
 
     Returns:
         The float32 sinogram. A thin part that is exactly centred, such as a wire on the axis,
@@ -54,14 +54,14 @@ def remove_rings(sinogram: Any, *, width: int = 35) -> np.ndarray:
 
 
 def _stripes(row: np.ndarray, width: int) -> np.ndarray:
-    """From `[view, u]` to `[u]`."""
+    """Return the stripes `[u]` of one detector row's sinogram `[view, u]`."""
     sectors = np.array(
         [x.mean(0, np.float64) for x in np.array_split(row, min(len(row), _SECTORS))]
     )
     scale = abs(sectors).max() + 1e-20  # bounds the noise from below, where there are no stripes
     profile = _static_profile(sectors)
-    outlines, strong = outlines_and_stripes(profile, 5e-4 * scale)
-    # Each sector also without the outlines, as one that is found may be in only some of them.
+    outlines, strong = outlines_and_stripes(profile, 5e-4 * scale, max(width // 10, 3))
+    # An outline may be in only some sectors, so each sector is tried with and without them.
     sectors = np.r_[sectors, sectors - outlines] - strong
     level = max(np.median(_common_residuals(sectors, min(width, 21))[2]), 1e-7 * scale)
     total, weights = np.zeros(row.shape[1]), np.ones(row.shape[1])  # 0 where no window fits
@@ -76,14 +76,14 @@ def _stripes(row: np.ndarray, width: int) -> np.ndarray:
 
 
 def _static_profile(sectors: np.ndarray) -> np.ndarray:
-    """The mean, less the sharp peaks where the edges of parts turn round."""
+    """Return the mean over the sectors, without the peaks where moving edges reverse direction."""
     padded = np.pad(sectors, ((0, 0), (4, 4)), "reflect", reflect_type="odd")
     smooth = sum(padded[:, k : k + sectors.shape[1]] for k in range(9)) / 9
     return np.mean(smooth, 0) + np.median(sectors - smooth, 0)
 
 
 def _common_residuals(sectors: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
-    """Overlapping windows' columns, what parabolas leave in them, and the scatter of that.
+    """Fit parabolas in overlapping windows, and return the columns, residuals and their rms.
 
     An edge that moves spoils a window only in some sectors. So the sectors are averaged with
     weights that fall with their distance from the last average, starting from the smoothest.

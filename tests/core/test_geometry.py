@@ -136,7 +136,8 @@ def test_bad_configs(change, message):
             "source_detector_distance must be positive and finite, got inf",
         ),
         ({"angles": [0, np.nan]}, ValueError, "angles must be finite, got nan"),
-        ({"angles": []}, ValueError, "angles must hold 1 to 16777216 views, got 0"),
+        ({"angles": []}, ValueError, "angles must hold 1 to 1048576 views, got 0"),
+        ({"angles": np.zeros(2**20 + 1)}, ValueError, "1 to 1048576 views, got 1048577"),
         (
             {"angles": 180},
             ValueError,
@@ -250,7 +251,7 @@ def test_gradients_reach_the_selected_views_alone():
         ([7], ValueError, "indices must lie among the geometry's 7 views, got 7"),
         ([0.5], TypeError, r"indices must be a slice, .* got \[0.5\]"),
         (3, TypeError, "indices must be a slice, .* got 3"),
-        ([], ValueError, "must hold 1 to 16777216 views, got 0"),
+        ([], ValueError, "must hold 1 to 1048576 views, got 0"),
     ],
 )
 def test_bad_indices(indices, error, message):

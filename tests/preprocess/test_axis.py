@@ -72,6 +72,19 @@ def test_from_a_tenth_of_the_detector_away(kind, is_short, offset, roll, width, 
     assert_found(find_axis(measure(truth), scan(kind, angles, offset + start, 0, width)), truth)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_axis_near_the_edge_needs_no_hint(kind):
+    truth = scan(kind, arc(360), -50.4, 0.8, 1.8)
+    assert_found(find_axis(measure(truth), scan(kind, arc(360), width=1.8)), truth)
+
+
+@pytest.mark.parametrize("missing", [1, 3])
+def test_a_dense_scan_that_just_misses_a_half_turn(missing):
+    angles = np.radians(np.linspace(missing / 2, 180 - missing / 2, 1791))
+    truth = scan("parallel", angles, 7.3)
+    assert_found(find_axis(measure(truth), scan("parallel", angles)), truth)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fan", "cone"])
 def test_a_curved_detector(kind):
@@ -144,7 +157,7 @@ def test_noise_decides_nothing(kind, degrees, seed):
 
 @pytest.mark.parametrize(
     ("degrees", "offset", "message"),
-    [(120, 0, "must cover half a turn"), (360, 28, "end of the search"), (360, 45, "nowhere")],
+    [(120, 0, "must cover half a turn"), (360, 60, "detector's edge"), (360, 70, "nowhere")],
 )
 def test_too_short_a_scan_and_too_far_an_axis(degrees, offset, message):
     with pytest.raises(ValueError, match=message):

@@ -54,6 +54,13 @@ def test_strong_stripes_among_weak_ones_and_noise():
     assert amplitude(left, FAN) < amplitude(errors, FAN) / 5
 
 
+@pytest.mark.parametrize("pixels", [5, 8, 12])
+def test_a_stripe_of_up_to_a_tenth_of_the_width_goes(pixels):
+    sinogram, broad = PARTS.sinogram(FAN), abs(np.arange(300) - 180 - pixels / 2 + 0.5) < pixels / 2
+    left = remove_rings(sinogram + stripes(FAN, 0, 0.005) + 0.08 * broad, width=10 * pixels)
+    assert abs((left - sinogram)[:, broad].mean(0)).max() < 0.08 / 4
+
+
 @pytest.mark.parametrize("spread", [0, 0.02])
 @pytest.mark.parametrize("radius", [0.3, 0.5, 0.9])
 def test_a_centred_cylinder_keeps_its_value_and_its_edge(radius, spread):
