@@ -99,7 +99,7 @@ def _calibration(
     field = checks.real_array(name, value)
     if not field.size:
         raise ValueError(f"{name} must hold an image, got the shape {list(field.shape)}")
-    is_clipped = (field >= _ceiling(field, saturation)) & (field.size > 1)
+    is_clipped: Any = (field >= _ceiling(field, saturation)) & (field.size > 1)
     if field.ndim == min(len(shape), 3) and len(field) != shape[-field.ndim]:
         with np.errstate(invalid="ignore"):
             field, is_clipped = field.mean(0, np.float64), is_clipped.any(0)
