@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +45,7 @@ def as_weight(variable: Any) -> Any:
             current_backend().dtype_name(variable),
             trainable=getattr(variable, "trainable", None)
             or getattr(variable, "requires_grad", False),
-            name=_name(variable),
+            name=_unique(_name(variable)),
         )
         wrapper._value = variable  # given to the constructor, early versions of Keras 3 copy it
         wrapper.constraint = getattr(variable, "constraint", None)
@@ -111,7 +112,8 @@ class SavedVariable:
     @staticmethod
     def from_config(config: dict[str, Any]) -> Any:
         value = np.array(config["value"], config["dtype"])
-        given = {name: config[name] for name in ("name", "dtype", "trainable")}
+        given = {name: config[name] for name in ("dtype", "trainable")}
+        given["name"] = _unique(config["name"])
         extras = {name: module.get(config.get(name)) for name, module in _EXTRAS.items()}
         if not IS_KERAS_3:
             return FRAMEWORK.variables[0](value, constraint=extras["constraint"], **given)
@@ -119,6 +121,16 @@ class SavedVariable:
         for name, extra in extras.items():
             setattr(variable, name, extra)
         return variable
+
+
+def _unique(name: str) -> str | None:
+    """Return None in place of a default name, so that Keras gives the variable a number of its own.
+
+    On PyTorch, a model clears the gradient of only one variable of each name. PyTorch's parameters
+    have no names, so files hold them all as "variable".
+    """
+    is_default = keras.backend.backend() == "torch" and re.fullmatch(r"variable(_\d+)?", name)
+    return None if is_default else name
 
 
 def _name(variable: Any) -> str:

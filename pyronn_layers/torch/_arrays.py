@@ -98,12 +98,10 @@ class TorchArrays(Arrays):
         return _state.value_of(tensor_of(array)) if self.owns(array) else np.asarray(array)
 
     def check(self, condition: Any, message: str) -> None:
-        if not self.owns(condition):
-            super().check(condition, message)
-        elif _state.is_traced():
+        if self.owns(condition) and self.known(condition) is None:
             _checks.defer(condition, message)
         else:
-            super().check(_state.without_transforms(condition), message)
+            super().check(condition, message)
 
     def broadcast(self, *arrays: torch.Tensor) -> Sequence[torch.Tensor]:
         return torch.broadcast_tensors(*arrays)

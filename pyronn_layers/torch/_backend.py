@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch.utils import _pytree as trees
 
 from .._core import tensors
 from .._core.backend import Backend, Map, bind
 from .._core.kernels import Operator, Settings
 from . import _checks, _gradients, _kernels, _memory, _ops, _state
 from ._arrays import TorchArrays, tensor_of
+from ._state import trees
 
 R = TypeVar("R")
 State = TypeVar("State")

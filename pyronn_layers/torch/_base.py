@@ -10,7 +10,7 @@ import torch
 from .._core import layers, tensors
 from .._core.backend import Backend
 from .._core.batching import scan_for
-from .._core.geometry import Geometry, geometry_of, scan_of
+from .._core.geometry import Geometry, geometry_of
 from ._backend import HOST
 
 
@@ -23,8 +23,11 @@ class _Attribute(NamedTuple):
 class ScanModule(torch.nn.Module):
     """A geometry's `torch.nn.Parameter`s become its parameters, and other tensors its buffers."""
 
+    _dtype = torch.float32  # The type of the result. Casting the module changes it.
+
     def __init__(self, geometry: Geometry) -> None:
         super().__init__()
+        self._dtype = torch.get_default_dtype()
         scan = scan_for(HOST, geometry)
         self._original = geometry_of(scan.snapshot())
         self._frozen = tuple(sorted(scan.frozen))
@@ -36,7 +39,8 @@ class ScanModule(torch.nn.Module):
     @property
     def geometry(self) -> Geometry:
         """The scan, with the module's parameters and buffers in it."""
-        return _assemble(self._original, self._geometry_tensors(), self._frozen)
+        given = {name: self._read(held) for name, held in self._given.items()}
+        return self._original._with_tensors(given, self._frozen) if given else self._original
 
     def _hold(self, name: str, value: Any) -> Any:
         """Registers an argument's tensors, and returns it with `_Attribute`s in their places."""
@@ -61,16 +65,18 @@ class ScanModule(torch.nn.Module):
             return getattr(self, held.name)
         return tuple([self._read(entry) for entry in held]) if isinstance(held, tuple) else held
 
-    def _geometry_tensors(self) -> dict[str, Any]:
-        return {name: self._read(held) for name, held in self._given.items()}
-
     def _run(self, function: Callable[..., Any], data: Any, views: Any, **options: Any) -> Any:
-        """Calls `function(backend, data, geometry, **options)`."""
-        parts = self._original, self._geometry_tensors(), self._frozen
-        return HOST.for_call([data]).call(_with_geometry, data, function, parts, views, **options)
+        """Call `function(backend, data, geometry, **options)`, and cast to the module's type."""
+        backend = HOST.for_call([data])
+        result = backend.call(_with_views, data, function, self.geometry, views, **options)
+        return result if result.dtype == self._dtype else result.to(self._dtype)
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
-        """What `.to()` and `.half()` call. Half precision would move rays by whole pixels."""
+        """Follow `.to()` and `.half()`, but keep the module's own tensors out of half precision.
+
+        Angles in half precision would move rays by whole pixels.
+        """
+        self._dtype = fn(torch.empty(0, dtype=self._dtype, device="cpu")).dtype
 
         def without_rounding(tensor: torch.Tensor) -> torch.Tensor:
             result = fn(tensor)
@@ -89,11 +95,7 @@ def _copied(value: Any) -> Any:
     return value.detach().clone() if tensors.holds_tensor(value) else value
 
 
-def _assemble(original: Geometry, given: dict[str, Any], frozen: tuple[str, ...]) -> Geometry:
-    return original._around(scan_of(original).with_tensors(given, frozen)) if given else original
-
-
-def _with_geometry(
-    backend: Backend, data: Any, function: Any, parts: Any, views: Any, /, **options: Any
+def _with_views(
+    backend: Backend, data: Any, function: Any, geometry: Geometry, views: Any, /, **options: Any
 ) -> Any:
-    return function(backend, data, layers.with_views(_assemble(*parts), views), **options)
+    return function(backend, data, layers.with_views(geometry, views), **options)

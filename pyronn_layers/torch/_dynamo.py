@@ -7,9 +7,7 @@ next stage runs that node on fake tensors as ordinary Python, and records the op
 
 from __future__ import annotations
 
-import ctypes
 import types
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -18,13 +16,12 @@ import torch
 
 from .._core.geometry import Geometry, Scan, geometry_of
 from .._core.geometry.recipes import Recipe
+from . import _state
 from ._arrays import tensor_of
 
 # A node's arguments name what is neither a tensor nor a constant: (tag, key, ...).
 _GEOMETRY, _RECIPE, _FUNCTION = "<geometry>", "<recipe>", "<function>"
 _functions: dict[str, Callable[..., Any]] = {}
-_scans: weakref.WeakValueDictionary[int, Scan] = weakref.WeakValueDictionary()
-_snapshots: weakref.WeakKeyDictionary[Scan, Scan] = weakref.WeakKeyDictionary()
 
 
 def call(function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -32,11 +29,11 @@ def call(function: Callable[..., Any], arguments: tuple[Any, ...], options: dict
 
 
 def _pack(value: Any) -> Any:
-    """Dynamo traces this. `id` makes it compile anew for another geometry."""
+    """Turn a value into tensors and constants. Dynamo traces this, and guards what it reads."""
     if isinstance(value, Geometry):
         if value._recipe is not None:
             return _RECIPE, *[_pack(part) for part in value._recipe]
-        return _GEOMETRY, _remember_scan(id(value._scan)), _pack(value._scan.tensors)
+        return _GEOMETRY, value._scan.key, _pack(value._scan.tensors)
     if isinstance(value, (types.FunctionType, type)):
         return _FUNCTION, _remember_function(value)
     if isinstance(value, dict):
@@ -46,15 +43,6 @@ def _pack(value: Any) -> Any:
     if isinstance(value, (int, float, slice)):
         return value
     return torch.as_tensor(value) if isinstance(value, np.ndarray) else tensor_of(value)
-
-
-@torch.compiler.assume_constant_result
-def _remember_scan(identity: int) -> int:
-    """Dynamo runs this while the scan is alive. Older versions pass it only constants."""
-    scan = _scans[identity] = ctypes.cast(identity, ctypes.py_object).value
-    if scan.tensors:
-        _snapshots[scan] = scan.snapshot()
-    return identity
 
 
 @torch.compiler.assume_constant_result
@@ -82,6 +70,8 @@ def _unpack(value: Any) -> Any:
     if tag == _RECIPE:
         return Recipe(*map(_unpack, value[1:])).build()
     if tag == _GEOMETRY:
-        scan = _scans[value[1]]
-        return geometry_of(_snapshots.get(scan, scan).with_tensors(_unpack(value[2]), scan.frozen))
+        scan = Scan.living[int(value[1])]
+        with _state.unobserved():  # The geometry's own tensors are real, and can be read.
+            now = scan.snapshot()
+        return geometry_of(now.with_tensors(_unpack(value[2]), scan.frozen))
     return tuple(map(_unpack, value))

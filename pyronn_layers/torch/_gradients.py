@@ -7,12 +7,16 @@ from typing import Any, TypeVar
 
 import torch
 import torch.utils.checkpoint
-from torch.utils import _pytree as trees
 
 from .._core.kernels import SOLVE_FIRST_ORDER_ONLY
-from . import _state
+from . import _ops, _state
+from ._state import trees
 
 R = TypeVar("R")
+_NOT_EXPORTED = (
+    "an exported program has no gradient through DataConsistency; train the module itself, "
+    "eagerly or under torch.compile, and export it afterwards"
+)
 
 
 def is_recorded(value: Any) -> bool:
@@ -22,12 +26,7 @@ def is_recorded(value: Any) -> bool:
 def checkpoint(function: Callable[..., R], operands: tuple[Any, ...]) -> R:
     """`torch.func` cannot run a checkpoint, and a compiler chooses by itself what to keep."""
     leaves, layout = trees.tree_flatten(operands)
-    if (
-        not any(map(is_recorded, leaves))
-        or _state.is_traced()
-        or _state.is_transformed()
-        or _state.in_forward_mode()
-    ):
+    if not any(map(is_recorded, leaves)) or _state.is_observed() or _state.in_forward_mode():
         return function(*operands)
     # A checkpoint around this one would not see tensors in a list, and so could not drop them.
     return torch.utils.checkpoint.checkpoint(
@@ -62,7 +61,14 @@ class _Attach(torch.autograd.Function):
 
     @staticmethod
     def forward(*inputs: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        return inputs[2].clone(), inputs[2].new_zeros(())
+        _, count, value, *tensors = inputs
+        # An exported program keeps these ops, but not `backward`. It must then refuse a gradient.
+        result = (
+            _refuse_op(value, tensors[:count], _NOT_EXPORTED)
+            if _state.is_traced()
+            else value.clone()
+        )
+        return result, value.new_zeros(())
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -73,7 +79,7 @@ class _Attach(torch.autograd.Function):
     def backward(ctx: Any, upstream: torch.Tensor, _: Any) -> tuple[torch.Tensor | None, ...]:
         of_sources, *constants = ctx.saved_tensors
         gradients = ctx.pull_back(upstream.detach(), constants)
-        final = (_Final.apply(gradient, upstream, of_sources) for gradient in gradients)
+        final = (_Refuse.apply(SOLVE_FIRST_ORDER_ONLY, x, upstream, of_sources) for x in gradients)
         return None, None, None, *final, *[None] * len(constants)
 
     @staticmethod
@@ -81,17 +87,34 @@ class _Attach(torch.autograd.Function):
         raise NotImplementedError(SOLVE_FIRST_ORDER_ONLY)
 
 
-class _Final(torch.autograd.Function):
-    """Gives its first argument, which depends on the others in a way that has no derivative."""
-
-    generate_vmap_rule = True
+class _Refuse(torch.autograd.Function):
+    """Takes `message, value, *sources` and copies the value. Its derivatives raise the message."""
 
     @staticmethod
-    def forward(*inputs: torch.Tensor) -> torch.Tensor:
-        return inputs[0].clone()
+    def forward(*inputs: Any) -> torch.Tensor:
+        with _state.below_autograd():
+            return _refuse_op(inputs[1], inputs[2:], inputs[0])
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-        pass
+        ctx.message = inputs[0]
 
-    backward = jvp = staticmethod(_Attach.jvp)
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> Any:
+        raise NotImplementedError(ctx.message)
+
+    jvp = backward
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[torch.Tensor, int | None]:
+        return _Refuse.apply(*inputs), axes[1]
+
+
+_ops.library.define("refuse_derivatives(Tensor value, Tensor[] sources, str message) -> Tensor")
+_refuse_op = torch.ops.pyronn_layers.refuse_derivatives.default
+torch.library.register_fake(_refuse_op, lambda value, *_: value.clone(), lib=_ops.library)
+_ops.register(
+    _refuse_op,
+    lambda value, *_: value.clone(),
+    lambda value, sources, message: _Refuse.apply(message, value, *sources),
+)

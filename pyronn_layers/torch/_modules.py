@@ -18,7 +18,7 @@ class Projection(ScanModule):
     """`project` as a module: from volumes to sinograms.
 
     `views` give each item its own angles, vectors or matrices, whichever built the geometry. The
-    output is float32, also under autocast.
+    sums are float32, also under autocast, and the output has the type that the module is cast to.
 
     >>> import torch, pyronn_layers.torch as pl
     >>> offset = torch.nn.Parameter(torch.tensor(0.0))

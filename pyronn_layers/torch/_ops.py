@@ -1,12 +1,13 @@
 """The native operators as PyTorch ops, and their derivatives.
 
-The ops are what a traced graph holds. Derivatives come from an `autograd.Function`, since
-`register_autograd` alone fails under `torch.func.grad` and silently gives zeros in forward mode.
+A traced or exported graph holds the ops. Their derivatives come from an `autograd.Function`, since
+`register_autograd` fails under `torch.func.grad` and silently gives zeros in forward mode.
 """
 
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,9 +16,9 @@ from .._core.kernels import FIRST_ORDER_ONLY, Operator, Settings
 from . import _kernels, _state
 
 _SETTINGS = "int[] volume_shape, int[] detector_shape, str beam, str detector, str weighting"
-_library = torch.library.Library("pyronn_layers", "FRAGMENT")
-_library.define(f"apply(Tensor data, Tensor vectors, str operator, {_SETTINGS}) -> Tensor")
-_library.define(
+library = torch.library.Library("pyronn_layers", "FRAGMENT")
+library.define(f"apply(Tensor data, Tensor vectors, str operator, {_SETTINGS}) -> Tensor")
+library.define(
     "geometry_gradient(Tensor volume, Tensor sinogram, Tensor vectors, str pair, "
     f"{_SETTINGS}) -> Tensor"
 )
@@ -35,12 +36,12 @@ def _run_gradient(
     return _kernels.geometry_gradient(pair, volume, sinogram, vectors, Settings(*settings))
 
 
-@torch.library.register_fake(apply_op, lib=_library)
+@torch.library.register_fake(apply_op, lib=library)
 def _fake(data: torch.Tensor, vectors: torch.Tensor, operator: str, *settings: Any) -> torch.Tensor:
     return _kernels.empty_output(Operator(operator), data, vectors.shape[1], Settings(*settings))
 
 
-@torch.library.register_fake(gradient_op, lib=_library)
+@torch.library.register_fake(gradient_op, lib=library)
 def _fake_gradient(_: Any, __: Any, vectors: torch.Tensor, *options: Any) -> torch.Tensor:
     return vectors.new_empty(vectors.shape)
 
@@ -53,7 +54,8 @@ class Apply(torch.autograd.Function):
         data, vectors, operator, settings = inputs
         if _state.is_plain(data) and _state.is_plain(vectors):  # the dispatcher takes longer
             return _kernels.apply(operator, data, vectors.numpy(force=True), settings)
-        return apply_op(data, vectors, operator.value, *settings[:5])
+        with _state.below_autograd():
+            return apply_op(data, vectors, operator.value, *settings[:5])
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
@@ -99,7 +101,8 @@ class GeometryGradient(torch.autograd.Function):
 
     @staticmethod
     def forward(*inputs: Any) -> torch.Tensor:
-        return gradient_op(*inputs[:4], *inputs[4][:5])
+        with _state.below_autograd():
+            return gradient_op(*inputs[:4], *inputs[4][:5])
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
@@ -128,16 +131,19 @@ def _as_more_geometries(
     return result.unflatten(0, (count, result.shape[0] // max(count, 1))), 0
 
 
-def _setup_op_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-    data, vectors, operator, *settings = inputs
-    Apply.setup_context(ctx, (data, vectors, Operator(operator), Settings(*settings)), output)
+def register(op: Any, kernel: Callable[..., Any], differentiable: Callable[..., Any]) -> None:
+    """Give an op its kernel, and the function that autograd and `torch.func` call in its place."""
+    for key in ("CPU", "CUDA"):
+        library.impl(op, kernel, key)
+    for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
+        library.impl(op, differentiable, key)
 
 
-for _device in ("CPU", "CUDA"):
-    _library.impl(apply_op, _run, _device)
-    _library.impl(gradient_op, _run_gradient, _device)
-# An exported program holds the ops without the functions around them.
-torch.library.register_autograd(
-    apply_op, Apply.backward, setup_context=_setup_op_context, lib=_library
+register(
+    apply_op, _run, lambda *given: Apply.apply(*given[:2], Operator(given[2]), Settings(*given[3:]))
 )
-torch.library.register_autograd(gradient_op, GeometryGradient.backward, lib=_library)
+register(
+    gradient_op,
+    _run_gradient,
+    lambda *given: GeometryGradient.apply(*given[:4], Settings(*given[4:])),
+)

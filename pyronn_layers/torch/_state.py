@@ -1,43 +1,66 @@
-"""What PyTorch is doing to a call. Every use of its private functions stands here."""
+"""Tells what PyTorch is doing to a call. Every private name that we import from it stands here."""
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 import torch
+from torch._C import _are_functorch_transforms_active, _AutoDispatchBelowAutograd, _DisableFuncTorch
 from torch.autograd import forward_ad
+from torch.utils import _pytree
+from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
+
+trees = _pytree  # Flattens and rebuilds nested tuples, lists and dictionaries of tensors.
+below_autograd = _AutoDispatchBelowAutograd  # Within this context, an op skips its autograd kernel.
+unobserved = _disable_current_modes  # Within this context, no dispatch mode sees an op.
 
 
 def is_traced() -> bool:
-    """Under `torch.compile`, `torch.export`, `torch.jit.trace` or any other dispatch mode."""
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+    """Return whether ops are recorded in a graph, or run on fake tensors, which have no values.
+
+    Other dispatch modes, such as selective checkpointing, only observe an eager call.
+    """
+    modes = _get_current_dispatch_mode_stack()
+    return any(mode.is_infra_mode() for mode in modes) or bool(torch.jit.is_tracing())
+
+
+def is_observed() -> bool:
+    """Return whether a tracer, a dispatch mode or a function of `torch.func` sees each op."""
+    return bool(_get_current_dispatch_mode_stack() or torch.jit.is_tracing()) or is_transformed()
 
 
 def is_transformed() -> bool:
-    """Under a function of `torch.func`."""
-    return bool(torch._C._are_functorch_transforms_active())
+    """Return whether the call runs under a function of `torch.func`."""
+    return bool(_are_functorch_transforms_active())
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether its memory holds its values, and nothing watches the ops on it."""
-    return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        and torch._C._has_storage(tensor)
-        and not (tensor.is_meta or tensor.is_neg() or tensor._is_zerotensor())
-        and not (is_traced() or is_transformed())
-    )
+    """Return whether a kernel may read a tensor's memory directly, without the dispatcher."""
+    is_base_class = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return is_base_class and not is_observed() and not tensor.is_neg() and _has_memory(tensor)
+
+
+def _has_memory(tensor: torch.Tensor) -> bool:
+    try:
+        storage = tensor.untyped_storage()
+        return storage.device.type != "meta" and bool(storage.data_ptr() or not tensor.numel())
+    except RuntimeError:  # The tensor only wraps another one.
+        return False
 
 
 def in_forward_mode() -> bool:
+    """Return whether forward-mode differentiation is switched on."""
     return bool(forward_ad._current_level >= 0)
 
 
 def may_differentiate(tensor: torch.Tensor) -> bool:
-    """In reverse or in forward mode, outside of `torch.func`."""
+    """Return whether reverse or forward mode may record an op on the tensor."""
     return (tensor.requires_grad and torch.is_grad_enabled()) or in_forward_mode()
 
 
 def may_round_products() -> bool:
-    """Whether a float32 matrix product on the CPU may run in fewer bits, now or in a graph."""
+    """Return whether a float32 matrix product on the CPU may run in fewer bits, now or later."""
     if is_traced() or torch.is_autocast_enabled("cpu"):
         return True
     if hasattr(torch.backends.mkldnn, "matmul"):  # from PyTorch 2.9 on
@@ -46,17 +69,10 @@ def may_round_products() -> bool:
 
 
 def value_of(tensor: torch.Tensor) -> np.ndarray | None:
-    """On the host; None for a tensor that is traced, transformed, fake or on the meta device."""
-    if is_traced() or not torch._C._has_storage(tensor) or torch._is_functional_tensor(tensor):
+    """Return a tensor's values on the host, or None if it is traced, transformed or has none."""
+    if is_traced() or not _has_memory(tensor):
         return None
-    if tensor.untyped_storage().device.type == "meta":
-        return None
-    with torch._C._DisableFuncTorch():  # a transform would wrap even the copy
+    # A transform would wrap the copy. Selective checkpointing would expect it again when it
+    # repeats the call, although the core remembers what it has read.
+    with _DisableFuncTorch(), unobserved() if is_observed() else contextlib.nullcontext():
         return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
-
-
-def without_transforms(tensor: torch.Tensor) -> torch.Tensor:
-    """What a transformed tensor wraps, which has an axis more for each `vmap`."""
-    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        tensor = torch._C._functorch.get_unwrapped(tensor)
-    return tensor

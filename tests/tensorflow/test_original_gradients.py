@@ -80,10 +80,16 @@ def test_a_2d_detector_may_come_with_two_entries(convert):
 
 
 @each_kind
-def test_from_pyronn_takes_the_objects_of_version_1_1(kind):
-    """They keep any views in `trajectory`, and have None for the distances of a parallel beam."""
+@pytest.mark.parametrize("is_older", [False, True])
+def test_from_pyronn_takes_the_objects_of_version_1_1(kind, is_older):
+    """They keep any views in `trajectory`, and have None for the distances of a parallel beam.
+
+    The PyTorch client's older class has zeros there, and keeps everything in `parameter_dict`.
+    """
     item = Item(kind)
-    members = {"source_isocenter_distance": None, "source_detector_distance": None}
+    members = dict.fromkeys(
+        ["source_isocenter_distance", "source_detector_distance"], 0.0 if is_older else None
+    )
     members |= {name.replace("_2", ""): np.float32(value) for name, value in item.given.items()}
     (views,) = (name for name in members if name.endswith(("vectors", "matrices")))
     members["trajectory"] = members.pop(views)
@@ -91,7 +97,8 @@ def test_from_pyronn_takes_the_objects_of_version_1_1(kind):
         members["detector_spacing"] = np.append(members["detector_spacing"], 3)
         members["detector_origin"] = np.append(members["detector_origin"], 3)
     shapes = {name: np.array(getattr(item, name)) for name in ("volume_shape", "sinogram_shape")}
-    geometry = pl.Geometry.from_pyronn(types.SimpleNamespace(**members, **shapes))
+    members = {"parameter_dict": members | shapes} if is_older else members | shapes
+    geometry = pl.Geometry.from_pyronn(types.SimpleNamespace(**members))
     assert relative_error(pl.project(item.blob(), geometry), item.blob_integrals()[0]) < 5e-3
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.utils import checkpoint, flop_counter
 
 import pyronn_layers.torch as pl
 from pyronn_layers.torch import _ops
@@ -146,6 +148,40 @@ def test_transforms_inside_a_compiled_function():
         assert_close(result, pl.backproject(pl.project(x, geometry), geometry))
 
 
+@pytest.mark.parametrize("kind", ["Projection", "FilteredBackprojection"])
+def test_a_smaller_last_batch_with_views_for_each_item(kind):
+    module = getattr(pl, kind)(FAN)
+    function, item = compiled(module), (11, 14) if kind == "Projection" else (7, 23)
+    for batch in (4, 3):
+        inputs = tensor(noise(batch, 1, *item)), tensor(circle(7) + noise(batch, 1))
+        assert_close(function(*inputs), module(*inputs))
+
+
+def test_the_learnable_geometry_of_a_module_is_passed_to_a_function():
+    offset, y = parameter(0.3), parameter(noise(7, 23))
+    module = pl.Projection(FAN.replace(detector_offset=offset))
+    assert_compiles(lambda y: pl.fbp(y, module.geometry), (y,), [y, offset])
+
+
+def test_a_mode_that_only_observes_changes_no_result():
+    spacing, y = parameter(4.0), parameter(noise(7, 23))
+
+    def solve(y):
+        return pl.sirt(y, FAN.replace(detector_spacing=spacing), 2)
+
+    def keeping_copies():
+        return checkpoint.create_selective_checkpoint_contexts([torch.ops.aten._to_copy.default])
+
+    expected = solve(y)
+    with flop_counter.FlopCounterMode(display=False):
+        assert_close(solve(y), expected)
+    result = checkpoint.checkpoint(solve, y, use_reentrant=False, context_fn=keeping_copies)
+    assert_close(result, expected)
+    gradients = (torch.autograd.grad(x.square().sum(), [y, spacing]) for x in (result, expected))
+    for pair in zip(*gradients, strict=True):
+        assert_close(*pair)
+
+
 def test_a_module_with_a_second_input():
     offset, angles = parameter(0.3), parameter(np.stack([circle(7), circle(7, start=9.0)]))
     module = pl.Projection(small_geometry("fan", detector_offset=offset, rays_per_pixel="auto"))
@@ -183,6 +219,33 @@ def test_an_exported_model_is_saved_and_trains(strict, tmp_path):
     )
     for pair in zip(*gradients, strict=True):
         assert_close(*pair, 1e-4)
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_an_exported_projection_has_every_derivative(decomposed):
+    x, tangent = (tensor(noise(2, 11, 14, seed=seed)) for seed in (0, 1))
+    program = torch.export.export(pl.Projection(FAN), (x,))
+    loaded = (program.run_decompositions() if decomposed else program).module()
+    expected = pl.project(tangent, FAN)
+    assert_close(torch.func.jvp(loaded, (x,), (tangent,))[1], expected)
+    with forward_ad.dual_level():
+        result = loaded(forward_ad.make_dual(x, tangent))
+        assert_close(forward_ad.unpack_dual(result).tangent, expected)
+    gradient = torch.vmap(torch.func.grad(lambda x: (loaded(x) * expected).sum()))(x[None])
+    assert_close(gradient[0], pl.backproject(expected, FAN))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_data_consistency_gives_values_and_refuses_gradients(strict, tmp_path):
+    module, inputs = pl.DataConsistency(FAN, 1), (tensor(noise(11, 14)), tensor(noise(7, 23)))
+    torch.export.save(torch.export.export(module, inputs, strict=strict), tmp_path / "model.pt2")
+    loaded = torch.export.load(tmp_path / "model.pt2").module()
+    result = loaded(inputs[0].requires_grad_(), inputs[1])
+    assert_close(result, module(*inputs))
+    with pytest.raises(NotImplementedError, match="exported program has no gradient"):
+        result.sum().backward()
+    with pytest.raises(NotImplementedError, match="exported program has no gradient"):
+        torch.func.jvp(loaded, inputs, inputs)
 
 
 @pytest.mark.parametrize("name", OPERATORS)

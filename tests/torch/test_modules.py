@@ -11,7 +11,7 @@ from tests.conformance.fronts.torch import DEVICE
 from tests.conformance.test_solver_options import FAN, dense_solution, weights_for
 from tests.support import circle, input_for, noise, small_geometry
 
-from .support import assert_close, numpy, parameter, tensor
+from .support import assert_close, compiled, numpy, parameter, tensor
 
 MODULES = {
     "project": pl.Projection,
@@ -107,10 +107,18 @@ def test_functional_calls_over_an_ensemble():
         assert_close(result, reference.project(x, coarse.replace(detector_offset=offset)))
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float16])
+def test_a_cast_module_gives_its_type_to_the_next_convolution(dtype):
+    geometry, x = small_geometry("fan"), tensor(noise(2, 1, 11, 14)).to(dtype)
+    model = torch.nn.Sequential(pl.Projection(geometry), torch.nn.Conv2d(1, 1, 1)).to(x)
+    assert torch.equal(model[0](x), pl.project(x, geometry).to(dtype))  # It rounds only once.
+    assert model(x).dtype == compiled(model)(x).dtype == dtype
+
+
 def test_it_follows_to_but_never_into_half_precision():
     model, x = learnable_model(), tensor(noise(5, 9, 8))
     expected = model(x)
-    assert_close(model.bfloat16().half()(x), expected)
+    assert_close(model.bfloat16().half().float()(x), expected)
     assert {each.dtype for each in model.double().state_dict().values()} == {torch.float64}
     assert_close(model(x), expected)
     assert model.to("meta", torch.float16)[0].geometry.angles.is_meta and model[1].filter.is_meta

@@ -78,6 +78,10 @@ class Geometry:
         geometry.__dict__["_scan"] = scan
         return geometry
 
+    @postponable
+    def _with_tensors(self: G, given: dict[str, Any], frozen: tuple[str, ...]) -> G:
+        return self._around(self._scan.with_tensors(given, frozen))
+
     @property
     def sinogram_shape(self) -> tuple[int, ...]:
         """`(views, u)` or `(views, v, u)`."""
@@ -194,7 +198,7 @@ class Geometry:
 
     @staticmethod
     def from_pyronn(geometry: Any) -> Geometry:
-        """From a geometry object of the client `pyronn` 0.1.0 or 1.1, with its trajectory set."""
+        """Convert a geometry object of the client `pyronn`, whose trajectory must be set."""
         if isinstance(geometry, Geometry):
             raise TypeError(f"{pyronn.EXPECTED}, got {type(geometry).__name__}")
         return geometry_of(pyronn.read(geometry))

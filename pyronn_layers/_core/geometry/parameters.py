@@ -81,12 +81,13 @@ def check(given: dict[str, Any], ranks: tuple[int, ...]) -> tuple[dict[str, Any]
         if name in FORMS:
             _check_size(name, shape[-len(item)], checked)
 
-    counts = set(batches.values()) - {1}
-    if len(counts - {None}) > 1:
+    # A compiler's symbolic sizes can be compared, but not put into a set.
+    counts = [count for count in batches.values() if count is not None and count != 1]
+    if any(count != counts[0] for count in counts[1:]):
         raise ValueError(f"parameters that differ per item must have one batch size, got {batches}")
-    if not batches:
-        return checked, ()
-    return checked, (next(iter(counts - {None} or counts or {1})),)
+    if counts or not batches:
+        return checked, tuple(counts[:1])
+    return checked, (None if None in batches.values() else 1,)
 
 
 def view_count(given: dict[str, Any], ndim: int) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from .scan import Scan
 RAYS = ("ray_vectors", "central_ray_vectors")
 DISTANCES = ("source_2_isocenter_distance", "source_2_detector_distance")
 EXPECTED = (
-    "geometry must be a GeometryParallel2D, GeometryParallel3D, GeometryFan2D or GeometryCone3D "
-    "from pyronn"
+    "geometry must be a Geometry, GeometryParallel2D, GeometryParallel3D, GeometryFan2D or "
+    "GeometryCone3D from pyronn"
 )
 
 
@@ -62,7 +63,9 @@ def _grid(name: str, shape: tuple[int, ...], given: dict[str, Array]) -> dict[st
 
 
 def read(source: Any) -> Scan:
-    """From a geometry object of `pyronn` 0.1.0 or 1.1."""
+    """Read a geometry object of `pyronn` 0.1.0 or 1.1."""
+    if members := getattr(source, "parameter_dict", None):  # the PyTorch client's older `Geometry`
+        source = types.SimpleNamespace(**members)
     if not all(hasattr(source, name) for name in ("volume_shape", "sinogram_shape")):
         raise TypeError(f"{EXPECTED}, got {type(source).__name__}")
     volume_shape = checks.sizes("volume_shape", source.volume_shape, (2, 3))
@@ -95,5 +98,5 @@ def _trajectory(source: Any) -> tuple[str, Any]:
         raise ValueError("geometry must have a trajectory, got none; call its set_trajectory first")
     if np.ndim(views) == 3:
         return "projection_matrices", views
-    has_source = getattr(source, "source_isocenter_distance", None) is not None
+    has_source = bool(np.any(getattr(source, "source_isocenter_distance", None)))
     return RAYS[has_source], views

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import weakref
 from collections.abc import Collection
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,7 +23,13 @@ class Scan:
     `frozen` names the parameters whose tensors carry no gradient.
     """
 
+    # A compiler whose graphs take only numbers and tensors refers to a scan by its `key`.
+    living: ClassVar[weakref.WeakValueDictionary[int, Scan]] = weakref.WeakValueDictionary()
+    _keys: ClassVar = itertools.count()
+
     def __init__(self, kind: str, given: dict[str, Any], frozen: Collection[str] = ()) -> None:
+        self.key = next(self._keys)
+        self.living[self.key] = self
         self.kind = kind  # the name of the public class
         self.parameters, self.batch_shape = parameters.check(given, parameters.RANKS[kind])
         self.volume_shape: tuple[int, ...] = self.parameters["volume_shape"]
