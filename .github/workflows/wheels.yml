@@ -39,8 +39,28 @@ jobs:
           path: dist/
           if-no-files-found: error
 
+  build-macos:
+    runs-on: macos-15
+    timeout-minutes: 20
+    env:
+      MACOSX_DEPLOYMENT_TARGET: "12.0" # as TensorFlow's wheel
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - run: python -m pip install build delocate
+      - run: python -m build --config-setting=--build-option=--plat-name=macosx_12_0_arm64
+      - name: Check that the library needs only macOS 12 on arm64
+        run: delocate-wheel --require-archs arm64 --wheel-dir checked dist/*.whl
+      - uses: actions/upload-artifact@v7
+        with:
+          name: dist-macos
+          path: dist/*.whl
+          if-no-files-found: error
+
   test:
-    needs: build
+    needs: [build, build-macos]
     name: ${{ matrix.os }}, Python ${{ matrix.python }}, ${{ matrix.packages }}
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
@@ -56,6 +76,8 @@ jobs:
           - { os: ubuntu-24.04, python: "3.13", packages: "tensorflow", file: "*x86_64.whl" }
           - { os: ubuntu-24.04-arm, python: "3.12", packages: "tensorflow", file: "*aarch64.whl" }
           - { os: ubuntu-24.04, python: "3.11", packages: "tensorflow", file: "*.tar.gz" }
+          - { os: macos-15, python: "3.13", packages: "tensorflow", file: "*arm64.whl" }
+          - { os: macos-15, python: "3.11", packages: "tensorflow", file: "*.tar.gz" }
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
@@ -63,7 +85,8 @@ jobs:
           python-version: ${{ matrix.python }}
       - uses: actions/download-artifact@v8
         with:
-          name: dist
+          pattern: dist*
+          merge-multiple: true
           path: dist
       - name: Install
         env:
@@ -77,7 +100,7 @@ jobs:
       - run: python -m pytest "@tests/on_every_platform.txt"
 
   fronts:
-    needs: build
+    needs: [build, build-macos]
     name: ${{ matrix.os }}, Python ${{ matrix.python }}, ${{ matrix.torch }} and ${{ matrix.jax }}
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
@@ -89,6 +112,7 @@ jobs:
           - { os: ubuntu-24.04, python: "3.10", torch: "torch==2.6.*", jax: "jax==0.6.2", file: "*x86_64.whl" }
           - { os: ubuntu-24.04, python: "3.13", torch: torch, jax: jax, file: "*x86_64.whl" }
           - { os: ubuntu-24.04-arm, python: "3.12", torch: torch, jax: jax, file: "*aarch64.whl" }
+          - { os: macos-15, python: "3.13", torch: torch, jax: jax, file: "*arm64.whl" }
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
@@ -96,7 +120,8 @@ jobs:
           python-version: ${{ matrix.python }}
       - uses: actions/download-artifact@v8
         with:
-          name: dist
+          pattern: dist*
+          merge-multiple: true
           path: dist
       - name: Install, without TensorFlow
         run: |
@@ -124,7 +149,8 @@ jobs:
           init-shell: none
       - uses: actions/download-artifact@v8
         with:
-          name: dist
+          pattern: dist*
+          merge-multiple: true
           path: dist
       - name: Install
         run: |
@@ -144,7 +170,8 @@ jobs:
     steps:
       - uses: actions/download-artifact@v8
         with:
-          name: dist
+          pattern: dist*
+          merge-multiple: true
           path: dist
       - env:
           GH_TOKEN: ${{ github.token }}
