@@ -51,6 +51,8 @@ def main(arguments: list[str]) -> int:
     say(f"step 3 of 3: running the {'demo' if command == 'demo' else 'tests'}")
     path = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "PATH": path}
+    # .venv is installed without bytecode, so each process would otherwise compile TensorFlow anew.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     return subprocess.call([str(python), *PROGRAMS[command], *rest], cwd=ROOT, env=environment)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import hashlib
 import os
 import re
@@ -152,3 +153,11 @@ def _with_includes(names: list[str]) -> list[Path]:
             found = [p for p in (path.parent / name, ROOT / name) if p.is_file()]
             paths.extend(p for p in found[:1] if p not in paths)
     return paths
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m tools.direct", description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the library goes")
+    parser.add_argument("--cuda", metavar="ARCHITECTURES", help=f"(default: ${cuda.VARIABLE})")
+    options = parser.parse_args()
+    print("pyronn-layers: built with", build(options.folder, options.cuda))
