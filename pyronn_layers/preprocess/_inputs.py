@@ -1,4 +1,4 @@
-"""The checks that the preprocessing functions share."""
+"""Checks the arguments that several preprocessing functions share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The counts that a detector would measure."""
+"""Simulates the counts that a detector would measure."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _MOST_PHOTONS = 1e18  # NumPy draws Poisson numbers as 64-bit integers
 def simulate_counts(
     sinogram: Any, photons: Any, electronic_noise: Any = 0, seed: Any = None
 ) -> np.ndarray:
-    """Poisson counts with the mean `photons * exp(-sinogram)`, plus Gaussian noise.
+    """Draw Poisson counts with the mean `photons * exp(-sinogram)`, and add Gaussian noise.
 
     Args:
         sinogram: Line integrals of the attenuation, of any shape.

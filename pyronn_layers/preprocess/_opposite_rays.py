@@ -17,9 +17,9 @@ from .._core.arrays import NUMPY
 from .._core.geometry import Scan, views
 from ._resampling import Turn, sample, smoothed
 
-# Pixels from ray to ray. Interpolation lowers the noise most halfway between pixels, so a whole
-# number would draw the fit there.
-_PITCH = 1.382
+# The distance between the compared rays, in pixels. Interpolation lowers the noise most halfway
+# between pixels, so a whole number would bias the fit towards such offsets.
+_SPACING = 1.382
 _ROW_BLUR = 1.5
 _FEWEST_ROWS = 9  # Fewer rows cannot show a roll.
 
@@ -81,12 +81,12 @@ class OppositeRays:
 
     def choose(self, pose: np.ndarray, rows: int, count: int) -> Rays:
         """Return about `count` rays whose opposite was measured too. There may be none."""
-        pitch = _PITCH + max(self._rows // rows - 1, 0)
-        rows = max(int(self._rows / pitch), 1)
-        v = centred(rows) * pitch * self._pixel[0]
+        row_step = _SPACING + max(self._rows // rows - 1, 0)
+        rows = max(int(self._rows / row_step), 1)
+        v = centred(rows) * row_step * self._pixel[0]
         slant = abs(v[-1] - v[0]) / 2 * abs(np.sin(pose[1])) / self._pixel[1]
         both_sides = self._columns / 2 - abs(pose[0]) / self._bins[1] + slant
-        u = centred(2 * int(both_sides / _PITCH) + 5) * _PITCH * self._pixel[1]
+        u = centred(2 * int(both_sides / _SPACING) + 5) * _SPACING * self._pixel[1]
 
         candidates = np.arange(0, np.pi, min(self._turn.step / 4, 0.01))
         fan = self._fan(np.linspace(u[0], u[-1], 33))
@@ -114,7 +114,7 @@ class OppositeRays:
 
     def independent(self, sums: Sums) -> float:
         """Estimate how many of the compared slopes have independent noise."""
-        return float(sums.rays.sum() * _PITCH / (2.5 * self._blur))
+        return float(sums.rays.sum() * _SPACING / (2.5 * self._blur))
 
     def cone_difference(self, rays: Rays, pose: np.ndarray) -> Any:
         """Return how far a cone's opposite slopes differ because the rays leave the plane.
@@ -172,5 +172,5 @@ class OppositeRays:
 
     def _in_groups(self, terms: np.ndarray) -> np.ndarray:
         terms = np.add.reduceat(terms, np.arange(0, len(terms), max(len(terms) // 8, 3)))
-        groups = centred(terms.shape[-1]) * _PITCH // (6 * self._blur) % 16
+        groups = centred(terms.shape[-1]) * _SPACING // (6 * self._blur) % 16
         return terms.astype(float) @ (groups[:, None] == np.arange(16))

@@ -1,11 +1,14 @@
 """Removes the stripes that pixels' gain errors draw in a sinogram, and so the rings in its image.
 
-A gain error adds one constant to a pixel's line integrals in all views, while the object's
-projections are smooth along u between edges, and most edges move. So a row's views are averaged in
-sectors, and parabolas are fitted to each sector in windows of several widths. What they leave over
-in most sectors alike is the stripes. A window that leaves more than the row's usual level holds a
-feature of the object and drops out, and of the rest the widest count most. The edges that do not
-move, the outlines of centred parts, are fitted beforehand.
+A gain error adds the same constant to a pixel's line integrals in every view. The object's
+projections, by contrast, are smooth along u between edges, and most edges move from view to view.
+
+1. Each detector row's views are averaged in angular sectors.
+2. Strong stripes, and the outlines of centred parts, which do not move, are fitted and removed.
+3. Parabolas are fitted to each sector in windows of several widths. The residual that most sectors
+   have in common is the estimate of the weak stripes.
+4. The windows' estimates are averaged, with the most weight on the widest. A window whose residual
+   is above the row's usual level holds a feature of the object, and gets almost no weight.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Geometries from the geometry dictionaries of the ASTRA Toolbox.
+"""Reads the geometry dictionaries of the ASTRA Toolbox.
 
 In 2D ASTRA's y falls as the row index grows, so its scanner is mirrored in y here. In 3D all of its
 axes grow with the indices, as ours do.
@@ -24,7 +24,7 @@ _GRID = {"Z": "GridSliceCount", "Y": "GridRowCount", "X": "GridColCount"}
 
 
 class _Dictionary:
-    """One of the two arguments, with errors that name it."""
+    """Wraps one of ASTRA's two dictionaries, so that an error names the argument."""
 
     def __init__(self, name: str, entries: Any, maker: str) -> None:
         self._expected = f"{name} must be a dictionary from astra.{maker}"
