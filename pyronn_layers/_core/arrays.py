@@ -29,6 +29,7 @@ class Arrays:
     concatenate: Function
     cos: Function
     cumsum: Function
+    exp: Function
     floor: Function
     isfinite: Function
     matmul: Function
@@ -128,6 +129,12 @@ class Arrays:
         """`searchsorted` for each row of two matrices."""
         rows = [np.searchsorted(*pair) for pair in zip(ordered, values, strict=True)]
         return np.array(rows, np.intp).reshape(values.shape)
+
+    def draw(self, mean: Array, seed: Any) -> tuple[Array, ...]:
+        """Return float32 Poisson numbers of this mean, and two arrays of standard normal ones."""
+        random = np.random.default_rng(seed)
+        counts = self.float32(random.poisson(mean))
+        return counts, *random.standard_normal((2, *counts.shape), np.float32)
 
     def rfft(self, array: Array) -> Array:
         """Along the last axis, whose size is even."""

@@ -5,6 +5,7 @@ An argument may also be a list or a tuple with tensors among its entries.
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -59,6 +60,14 @@ def front_for(value: Any) -> str | None:
         value = value[0]
     packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next(filter(None, map(_FRONTS.get, packages)), None)
+
+
+def framework_of(value: Any) -> Any:
+    """Return the backend that takes a tensor, or None for anything else. It imports the front."""
+    if (owner := _owner(value)) or not (front := front_for(value)):
+        return owner
+    importlib.import_module(front)
+    return next((each for each in _frameworks if getattr(each, "front", None) == front), None)
 
 
 def current_value(value: Any) -> np.ndarray | None:

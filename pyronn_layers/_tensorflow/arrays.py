@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._core import checks
 from .._core.arrays import Arrays, StaticShape
 
 
@@ -122,6 +123,18 @@ class TensorFlowArrays(Arrays):
 
     def count_below(self, ordered: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return tf.searchsorted(ordered, values)
+
+    def draw(self, mean: tf.Tensor, seed: Any) -> tuple[tf.Tensor, ...]:
+        if seed is None:
+            seed = tf.random.uniform([2], maxval=2**62, dtype=tf.int64)
+        elif isinstance(seed, tf.random.Generator):
+            seed = seed.make_seeds(1)[:, 0]
+        elif not tf.is_tensor(seed):
+            seed = tf.constant([checks.integer("seed", seed, 0), 0], tf.int64)
+        first, second = tf.unstack(tf.random.experimental.stateless_split(seed))
+        counts = tf.random.stateless_poisson(tf.shape(mean), first, mean, tf.float32)
+        normal = tf.random.stateless_normal([2, *self.sizes(mean)], second)
+        return counts, normal[0], normal[1]
 
     def rfft(self, array: tf.Tensor) -> tf.Tensor:
         return tf.signal.rfft(array)

@@ -11,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
+from .._core import checks
 from .._core.arrays import Arrays
 from ._blocks import gathered
+from ._tracing import is_eager
 
 
 def _reshape(array: jax.Array, shape: Sequence[int]) -> jax.Array:
@@ -107,6 +109,17 @@ class JaxArrays(Arrays):
 
     def count_below(self, ordered: jax.Array, values: jax.Array) -> jax.Array:
         return jax.vmap(jnp.searchsorted)(ordered, values)
+
+    def draw(self, mean: jax.Array, seed: Any) -> tuple[jax.Array, ...]:
+        if seed is None:
+            if not is_eager():  # Every run of the graph would repeat the same noise.
+                raise ValueError("seed must be a key under JAX's transformations, got None")
+            seed = np.random.default_rng().integers(2**31)
+        if not isinstance(seed, jax.Array):
+            seed = jax.random.key(checks.integer("seed", seed, 0))
+        first, second = jax.random.split(seed)
+        counts = self.float32(jax.random.poisson(first, mean))
+        return counts, *jax.random.normal(second, (2, *mean.shape), np.float32)
 
     def rfft(self, array: jax.Array) -> jax.Array:
         return jnp.fft.rfft(array)

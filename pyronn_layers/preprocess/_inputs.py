@@ -21,5 +21,6 @@ def finite_array(name: str, value: Any) -> np.ndarray:
 
 def check_broadcasts(name: str, shape: tuple[int, ...], onto: tuple[int, ...], what: str) -> None:
     pairs = zip(shape[::-1], onto[::-1], strict=False)
-    if len(shape) > len(onto) or any(size not in (1, wanted) for size, wanted in pairs):
+    differs = any(a is not None and b is not None and a != 1 and a != b for a, b in pairs)
+    if len(shape) > len(onto) or differs:
         raise ValueError(f"{name} must broadcast to {what}, {list(onto)}, got {list(shape)}")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._core import checks
 from .._core.arrays import Arrays
 from . import _checks, _memory, _state
 
@@ -119,6 +120,15 @@ class TorchArrays(Arrays):
 
     def count_below(self, ordered: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
         return torch.searchsorted(ordered.detach().contiguous(), values.detach().contiguous())
+
+    def draw(self, mean: torch.Tensor, seed: Any) -> tuple[torch.Tensor, ...]:
+        if seed is not None and _state.is_traced():
+            raise ValueError("seed must be None in a PyTorch graph; call torch.manual_seed outside")
+        if seed is not None and not isinstance(seed, torch.Generator):
+            seed = torch.Generator(mean.device).manual_seed(checks.integer("seed", seed, 0))
+        state = {} if seed is None else {"generator": seed}
+        counts = torch.poisson(mean, **state)
+        return counts, *torch.randn(2, *mean.shape, dtype=mean.dtype, device=mean.device, **state)
 
     def rfft(self, array: torch.Tensor) -> torch.Tensor:
         if not array.numel():  # MKL refuses an empty batch

@@ -123,11 +123,12 @@ class Geometry:
 
     @postponable
     def select_views(self: G, indices: Any) -> G:
-        """The scan that has only some of these views, in the order given.
+        """Return the scan that has only some of these views, in the order given.
 
-        `indices` is a slice, a boolean mask, or integers `[count]`, which may be a tensor that a
-        graph draws at random. A fixed geometry stays fixed. Learnable angles, vectors or motion
-        are read now, so select them inside the function that is differentiated.
+        `indices` is a slice, a boolean mask, or integers `[count]`. Integers `[batch, count]` give
+        each item its own views. They may be a tensor that a graph draws at random. A fixed geometry
+        stays fixed. Learnable angles, vectors or motion are read now, so select them inside the
+        function that is differentiated.
 
         >>> import pyronn_layers as pl
         >>> geometry = pl.ParallelBeam(volume_shape=(4, 4), detector_shape=6, angles=[0, 0.5, 1])

@@ -13,14 +13,17 @@ from . import parameters
 
 
 def check(indices: Any, views: int | None) -> Any:
-    """A user's choice of views as `[count]` indices from 0 on: an array, or a symbolic tensor."""
-    expected = "indices must be a slice, a mask of the views, or integers of shape [count]"
+    """Return a user's choice of views as indices from 0 on, in an array or a symbolic tensor."""
+    expected = (
+        "indices must be a slice, a mask of the views, or integers of shape [count] or "
+        "[batch, count]"
+    )
     if tensors.holds_tensor(indices) and not isinstance(indices, (list, tuple)):
         xp = tensors.arrays_for(indices)
         if (known := xp.known(indices)) is not None and views is not None:
             return check(known, views)
         shape, dtype = tensors.static_shape("indices", indices), xp.dtype_name(indices)
-        if len(shape) != 1 or not dtype.startswith(("int", "uint")):
+        if len(shape) not in (1, 2) or not dtype.startswith(("int", "uint")):
             raise TypeError(f"{expected}, got a symbolic {dtype} tensor of shape {show(shape)}")
         return indices if views is None else _checked_in_graph(xp.indices(indices), views)
     if views is None:
@@ -30,7 +33,7 @@ def check(indices: Any, views: int | None) -> Any:
     chosen = np.asarray(indices)
     if chosen.dtype == bool and chosen.shape == (views,):
         return np.flatnonzero(chosen)
-    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+    if chosen.ndim not in (1, 2) or (chosen.size and chosen.dtype.kind not in "iu"):
         raise TypeError(f"{expected}, got {reprlib.repr(indices)}")
     chosen = chosen.astype(np.intp)
     for index in chosen[(chosen < -views) | (chosen >= views)][:1]:
@@ -55,8 +58,19 @@ def differs_per_view(name: str, value: Any, ndim: int) -> bool:
 
 
 def take_views(name: str, value: Any, ndim: int, indices: Any) -> Any:
-    """The entries of a parameter that belong to some views."""
+    """Return the entries of a parameter that belong to some views, which may differ by item."""
     xp = tensors.arrays_for([value, indices])
-    array = xp.float64(value)
+    array, indices = xp.float64(value), xp.indices(indices)
     axis = len(array.shape) - len(parameters.item_shape(name, ndim))
-    return xp.take(array, xp.indices(indices), axis=axis)
+    if not axis or len(indices.shape) == 1:
+        return xp.take(array, indices, axis=axis)
+    items, subsets = array.shape[0], indices.shape[0]
+    if subsets == 1:
+        return xp.take(array, indices[0], axis=1)
+    if items == 1:
+        return xp.take(array[0], indices, axis=0)
+    if items is not None and subsets is not None and items != subsets:
+        raise ValueError(
+            f"indices must have one row for each of the geometry's {items} items, got {subsets}"
+        )
+    return xp.pick(array, indices)
