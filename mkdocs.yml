@@ -54,6 +54,9 @@ nav:
       - large-scans.md
       - deploying.md
       - migrating.md
+      - torch-radon.md
+      - tomosipo.md
+      - deepinv.md
   - Look up:
       - conventions.md
       - api.md

@@ -15,7 +15,7 @@ use_newest_frameworks() {
     [ -x "$prefix/bin/python" ] ||
       micromamba create -y -q -p "$prefix" --override-channels -c conda-forge python=3.13
     uv pip install -q --python "$prefix/bin/python" --upgrade-package={torch,jax,jaxlib,keras} \
-      torch jax keras hypothesis matplotlib pytest scipy tqdm zarr
+      torch jax keras astra-toolbox deepinv hypothesis matplotlib pytest scipy tqdm zarr
   } 9>"$prefix.lock"
   export PATH=$prefix/bin:$PATH
   uv pip list -q --python "$prefix/bin/python" | grep -E '^(torch|jax|keras) '

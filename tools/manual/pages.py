@@ -14,7 +14,7 @@ from ..common import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-_FRONT = re.compile(r"^import pyronn_layers\.(torch|jax)\b", re.MULTILINE)
+_FRONT = re.compile(r"^(?:import|from) pyronn_layers\.(torch|jax)\b", re.MULTILINE)
 
 
 class Program(NamedTuple):

@@ -52,6 +52,8 @@ def _reference() -> str:
         # Named by its path, so that the site builds without PyTorch.
         "`torch`": "::: pyronn_layers.torch._modules\n"
         "    options: {show_root_heading: false, show_root_toc_entry: false}",
+        "`torch.radon`": "::: pyronn_layers.torch.radon\n"
+        "    options: {show_root_heading: false, inherited_members: true}",
         "`numpy`": _entries(pyronn_layers.numpy, ["linear_operator"]),
         "In TensorFlow only": _entries(pl, sorted({*pl.__all__} - {*everywhere, *original})),
         "PYRO-NN's interface": _entries(pl, original),
