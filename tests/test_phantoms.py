@@ -31,6 +31,7 @@ def test_volume_and_sinogram_show_the_same_shapes(ndim):
         volume_offset=2,
         detector_shape=size,
         angles=circle(5),
+        rays_per_pixel=1,
     )
     phantom = pl.phantoms.random_ellipses(ndim, seed=3)
     volume = phantom.volume(geometry)

@@ -6,6 +6,8 @@ computes a fixed geometry in NumPy and differentiates a learnable one in its fra
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -124,6 +126,12 @@ class Arrays:
         """Takes along the axis that is the last of `indices`. The axes before it must match."""
         further = (1,) * (array.ndim - indices.ndim)
         return np.take_along_axis(array, indices.reshape(indices.shape + further), indices.ndim - 1)
+
+    def weighted_take(self, array: Array, terms: Sequence[tuple[Array, Array]]) -> Array:
+        """Sum `array[:, indices] * weights` over pairs of vectors, with weights along axis 1."""
+        along = (slice(None), *[None] * (len(array.shape) - 2))
+        products = (self.take(array, at, axis=1) * weights[along] for at, weights in terms)
+        return functools.reduce(operator.add, products)
 
     def count_below(self, ordered: Array, values: Array) -> Array:
         """`searchsorted` for each row of two matrices."""

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import checks, sampling, tensors
+from . import checks, tensors
 from .arrays import Array, StaticShape
 from .backend import Backend
 from .fbp import filters
 from .fbp.helical import wedges_of
 from .fbp.plan import plan_for
-from .geometry import Geometry, Scan, geometry_of, parameters, scan_of
+from .geometry import Geometry, Scan, parameters, scan_of
 from .shapes import ends_with, show
 from .solvers.consistency import data_consistency
 
@@ -47,8 +47,7 @@ def with_views(geometry: Geometry, views: Any) -> Geometry:
     """With a second input, unless that is None, in place of its angles, vectors or matrices."""
     if views is None:
         return geometry
-    scan = sampling.settled(scan_of(geometry))
-    return geometry_of(scan).replace(**{scan.form: views})
+    return geometry.replace(**{scan_of(geometry).form: views})
 
 
 def by_channel(backend: Backend, function: Callable[..., Array], ndim: int, *data: Array) -> Array:

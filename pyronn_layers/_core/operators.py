@@ -55,4 +55,4 @@ def backproject(backend: Backend, sinogram: Any, geometry: Geometry) -> Array:
 def projector_for(backend: Backend, geometry: Geometry) -> Projector:
     scan = scan_for(backend, geometry)
     advice.on_scan(scan)
-    return Projector(backend, scan, sampling.for_operators(scan))
+    return Projector(backend, scan, sampling.sampling_of(scan))

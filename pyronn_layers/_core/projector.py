@@ -2,42 +2,41 @@
 
 from __future__ import annotations
 
-from operator import mul
 from typing import Any
 
-from . import blocks, tensors
+from . import binning, blocks, tensors
+from .algebra import stack
 from .arrays import Array
 from .backend import Backend
 from .batching import Batch
 from .geometry import Scan, views
 from .joining import Joiner
 from .kernels import Operator, Settings
-from .sampling import ONE_RAY, Counts
+from .sampling import Sampling
 from .shapes import MAX_AXIS, middle_of, runs
 
 
 class Projector:
-    """It lasts for one call of a public function, and reads a learnable scan's variables once.
+    """The operators of a scan for one call of a public function.
 
-    A pixel's value is the mean of `rays`, which are the pixels of a finer detector. `vectors` are
-    the scan's `op_vectors`, or those of some of its views.
+    The kernels compute the rays of the virtual detector `sampling`, which are then binned to
+    pixels. `vectors` are the scan's `op_vectors`, or those of some of its views. A learnable scan's
+    variables are read once.
     """
 
-    def __init__(self, backend: Backend, scan: Scan, rays: Counts, vectors: Array = None) -> None:
-        self.backend, self.scan, self.rays = backend, scan, rays
+    def __init__(
+        self, backend: Backend, scan: Scan, sampling: Sampling, vectors: Array = None
+    ) -> None:
+        self.backend, self.scan, self.sampling = backend, scan, sampling
         self.vectors = scan.op_vectors() if vectors is None else vectors
         self.views = tensors.static_shape("vectors", self.vectors)[1]
-        rows, columns = map(mul, scan.settings.detector_shape, rays)
-        if rows > MAX_AXIS:
-            raise ValueError(
-                f"rays_per_pixel must give at most {MAX_AXIS} rays along v, got {rays[0]} for "
-                f"each of {scan.detector_shape[0]} rows"
-            )
+        self._pixels = scan.settings.detector_shape
         self._fine_settings, self._fine_vectors = scan.settings, self.vectors
-        if rays != ONE_RAY:
-            self._fine_settings = scan.settings._replace(detector_shape=(rows, columns))
-            steps = [[1.0], [1.0], [1 / rays[1]], [1 / rays[0]], [1.0]]
-            self._fine_vectors = self.vectors * scan.xp.float64(steps)
+        if sampling.shape != self._pixels:
+            xp, rays = scan.xp, scan.xp.float64(sampling.rays)
+            divisors = stack(xp, [1.0, 1.0, rays[:, 1], rays[:, 0], 1.0])
+            self._fine_vectors = self.vectors / divisors[:, None, :, None]
+            self._fine_settings = scan.settings._replace(detector_shape=sampling.shape)
 
     def batch(self, name: str, value: Any) -> Batch:
         return Batch(self.backend, name, value, self.scan, self.vectors)
@@ -48,9 +47,10 @@ class Projector:
         sinogram = Joiner(backend) if len(parts) == 1 else backend.joiner(parts[-1].stop)
         for block in parts:
             data = batch.data if earlier is None else backend.after(batch.data, earlier)
-            run = self._mean_of_rays(self._run(Operator.PROJECT, data, block))
+            run = self._run(Operator.PROJECT, data, block)
+            run = binning.rays_to_pixels(backend, run, self.sampling, self._pixels)
             earlier = sinogram.add(block, run)
-        return batch.restore("sinogram", sinogram.result())
+        return self._restore(batch, "sinogram", sinogram.result())
 
     def backproject(self, sinogram: Any) -> Array:
         batch, backend, total = self.batch("sinogram", sinogram), self.backend, None
@@ -59,17 +59,18 @@ class Projector:
         for block in parts:
             with backend.following(total):
                 data = next(pieces) if total is None else backend.after(next(pieces), total)
-            term = self._run(Operator.BACKPROJECT, self._spread_over_rays(data), block)
+            data = binning.pixels_to_rays(backend, data, self.sampling, self._pixels)
+            term = self._run(Operator.BACKPROJECT, data, block)
             total = term if total is None else total + term
-            del term
-        return batch.restore("volume", total)
+            del term, data
+        return self._restore(batch, "volume", total)
 
     def _run(self, operator: Operator, data: Array, block: slice) -> Array:
         vectors = blocks.cut(self._fine_vectors, block)
         return apply(self.backend, operator, data, vectors, self._fine_settings)
 
     def _blocks(self, batch: Batch) -> list[slice]:
-        if self.rays == ONE_RAY:
+        if self.sampling.shape == self._pixels:
             return [blocks.EVERYTHING]
         items, settings = tensors.static_shape("data", batch.data)[0], self.scan.settings
         room = blocks.room_for_kernel(
@@ -79,29 +80,10 @@ class Projector:
         view_bytes = blocks.float_bytes(items, *self._fine_settings.detector_shape)
         return blocks.of_views(self.views, view_bytes, room)
 
-    def _mean_of_rays(self, fine: Array) -> Array:
-        if self.rays == ONE_RAY:
-            return fine
-        xp, (along_v, along_u) = self.backend, self.rays
-        rows, columns = self.scan.settings.detector_shape
-        leading = xp.sizes(fine)[:2]
-        if along_v > 1:
-            fine = xp.sum(xp.reshape(fine, [-1, along_v, columns * along_u]), axis=1)
-        if along_u > 1:
-            fine = xp.sum(xp.reshape(fine, [-1, along_u]), axis=1)
-        return xp.reshape(fine, [*leading, rows, columns]) * (1 / (along_v * along_u))
-
-    def _spread_over_rays(self, sinogram: Array) -> Array:
-        """The transpose of `_mean_of_rays`."""
-        if self.rays == ONE_RAY:
-            return sinogram
-        xp, (along_v, along_u) = self.backend, self.rays
-        fine, shape = sinogram * (1 / (along_v * along_u)), self._fine_settings.detector_shape
-        if along_u > 1:
-            fine = xp.stack([xp.reshape(fine, [-1])] * along_u, 1)
-        if along_v > 1:
-            fine = xp.stack([xp.reshape(fine, [-1, shape[1]])] * along_v, 1)
-        return xp.reshape(fine, [*xp.sizes(sinogram)[:2], *shape])
+    def _restore(self, batch: Batch, name: str, result: Array) -> Array:
+        if self.sampling.validity is not None:
+            result = result * self.backend.float32(self.sampling.validity)
+        return batch.restore(name, result)
 
 
 def apply(

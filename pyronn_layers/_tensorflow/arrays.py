@@ -121,6 +121,12 @@ class TensorFlowArrays(Arrays):
         axis = indices.shape.rank - 1
         return tf.gather(array, indices, axis=axis, batch_dims=axis)
 
+    def weighted_take(self, array: tf.Tensor, terms: Sequence[tuple[Any, Any]]) -> tf.Tensor:
+        if array.shape.rank == 2:  # TensorFlow gathers whole rows much faster than single numbers.
+            rows = self.weighted_take(tf.transpose(array)[None], terms)
+            return tf.transpose(tf.squeeze(rows, 0))
+        return tf.add_n([tf.gather(array, at, axis=1) * weights[:, None] for at, weights in terms])
+
     def count_below(self, ordered: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return tf.searchsorted(ordered, values)
 

@@ -1,13 +1,11 @@
 """Pixels that have an area."""
 
-import warnings
-
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+import pyronn_layers.numpy as reference
 from pyronn_layers._core import blocks
-from pyronn_layers.numpy import cgls
 from tests import real_scans
 from tests.real_scans import Ball, Rod
 from tests.support import KINDS, Gaussian, circle, input_for, relative_error, small_geometry
@@ -42,7 +40,7 @@ def test_a_pixel_is_the_mean_of_its_rays(pl, kind, rays, more):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("operator", ["project", "backproject", "fbp"])
 def test_blocks_of_views_add_up_to_the_whole(pl, kind, operator, monkeypatch):
-    geometry = small_geometry(kind, angles=circle(19, 230), rays_per_pixel=2)
+    geometry = small_geometry(kind, angles=circle(19, 230), detector_spacing=2.3)
     data = input_for(operator, geometry, 2)
     whole = getattr(pl, operator)(data, geometry)
     monkeypatch.setattr(blocks, "LEAST_BYTES", 100)
@@ -67,19 +65,107 @@ def test_auto_back_projects_ones_smoothly(pl, kind, width):
     assert ripple(pl, kind, width, "auto") < 0.01 < ripple(pl, kind, width, 1)
 
 
-@pytest.mark.parametrize(("width", "rays"), [(2, "auto"), (5, "auto"), (1.5, (3, 2))])
-def test_a_cone_is_smooth_with_a_whole_number_of_rays_to_a_slice(pl, width, rays):
-    assert ripple(pl, "cone", width, rays) < 0.01 < ripple(pl, "cone", width, 1)
+@pytest.mark.parametrize("width", [1.02, 1.2, 1.39, 1.5, 2, 3.3])
+def test_the_default_is_smooth_along_z_at_every_ratio(pl, width):
+    assert ripple(pl, "cone", width, "auto") < 0.01
+    rows = {"detector_shape": (int(24 / width) + 4, int(70 / width)), "detector_spacing": width}
+    geometry = pl.ParallelBeam(volume_shape=(24, 48, 48), angles=circle(60, 180), **rows)
+    image = pl.backproject(np.ones(geometry.sinogram_shape), geometry)[4:-4, 16:32, 16:32]
+    assert np.sqrt(np.mean((image * width**2 / 60 - 1) ** 2)) < 0.02
 
 
-@pytest.mark.parametrize(("widths", "rays"), [((1.5, 3.05), (2, 3)), ((0.5, 2.2), (1, 3))])
-def test_auto_takes_the_fewest_rays_that_lie_a_voxel_apart(pl, widths, rays):
-    geometry = small_geometry(
-        "cone", volume_spacing=0.5, volume_offset=0, detector_spacing=0.75 * np.array(widths)
-    )
+@pytest.mark.parametrize("width", [1.001, 1.39, 2, 2.5, 7.3])
+@pytest.mark.parametrize("kind", ["parallel3d", "cone"])
+def test_a_wide_pixel_is_the_mean_over_its_area(pl, kind, width):
+    """The detector cuts the blob off, so its outermost pixels count too."""
+    geometry = small_geometry(kind, volume_shape=(48, 48, 48), volume_spacing=0.4, angles=[0.3, 2])
+    spacing = 0.4 * width * (1.5 if kind == "cone" else 1)
+    shape = round(22 / width), round(29 / width)
+    geometry = geometry.replace(detector_shape=shape, detector_spacing=spacing)
+    blob = Gaussian([0.5, -0.3, 0.4], 2.6)
+    expected = blob.sinogram(finer(geometry, 8)).reshape(2, shape[0], 8, -1, 8).mean((2, 4))
+    assert relative_error(pl.project(blob.volume(geometry), geometry), expected) < 0.01
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_pixels_up_to_a_voxel_wide_are_one_ray_and_wider_ones_follow_continuously(pl, kind):
+    matched = np.float32(0.7 * (1.5 if kind in ("fan", "cone") else 1))
+    geometry = small_geometry(kind, detector_spacing=matched, volume_offset=1.5)
     volume = input_for("project", geometry)
-    auto, stated = (pl.project(volume, geometry.replace(rays_per_pixel=n)) for n in ("auto", rays))
-    np.testing.assert_array_equal(auto, stated)
+    single = pl.project(volume, geometry.replace(rays_per_pixel=1))
+    np.testing.assert_array_equal(pl.project(volume, geometry), single)
+    wider = pl.project(volume, geometry.replace(detector_spacing=matched * 1.0001))
+    assert relative_error(wider, single) < 2e-3
+
+
+@pytest.mark.parametrize("operator", ["project", "backproject"])
+def test_each_item_has_the_sampling_of_its_own_geometry(pl, operator):
+    spacings = [[0.5, 0.9], [2.5, 1.1], [1.9, 3.3]]
+    geometry = small_geometry("cone", detector_spacing=spacings)
+    data, call = input_for(operator, geometry, 3, 2), getattr(pl, operator)
+    singles = [
+        call(x, geometry.replace(detector_spacing=s)) for x, s in zip(data, spacings, strict=True)
+    ]
+    assert relative_error(call(data, geometry), singles) < 1e-5
+
+
+def test_mixed_units_are_refused(pl):
+    geometry = small_geometry("fan", volume_spacing=1e-3, volume_offset=0, detector_offset=0)
+    for name in ("backproject", "cgls"):
+        with pytest.raises(ValueError, match=r"at most 64 voxels wide, got 733.* another unit"):
+            getattr(pl, name)(input_for(name, geometry), geometry)
+
+
+def with_length(geometry, name):
+    """Return a parameter that sets the width of the pixels, and the geometry that has it."""
+    if name == "vectors":
+        kept = ("volume_shape", "detector_shape", "volume_spacing", "volume_offset")
+        given = {name: getattr(geometry, name) for name in kept}
+        geometry = type(geometry).from_vectors(geometry.vectors, **given)
+    return np.float64(getattr(geometry, name)), geometry
+
+
+@pytest.mark.parametrize("name", ["detector_spacing", "vectors"])
+def test_traced_lengths_give_the_eager_result_or_an_error(autodiff, name):
+    front = autodiff
+    value, geometry = with_length(small_geometry("cone", detector_spacing=2.1), name)
+    volume, steps = input_for("project", geometry), np.array([[0], [0], [1], [1]])
+
+    def wider(factor):
+        return np.asarray(value * factor ** (steps if name == "vectors" else 1))
+
+    @front.compiled
+    def normal(value):
+        changed = geometry.replace(**{name: value})
+        return front.pl.backproject(front.pl.project(front.tensor(volume), changed), changed)
+
+    for factor in (0.4, 1, 1.1):
+        fixed = geometry.replace(**{name: wider(factor)})
+        expected = reference.backproject(reference.project(volume, fixed), fixed)
+        assert relative_error(front.numpy(normal(front.tensor(wider(factor)))), expected) < 1e-5
+    with pytest.raises(Exception, match="pass a number as rays_per_pixel"):
+        front.numpy(normal(front.tensor(wider(1.5))))
+
+
+@pytest.mark.parametrize("operator", ["project", "backproject"])
+@pytest.mark.parametrize("width", [1.39, 2])
+def test_the_gradient_by_the_width_of_a_pixel(autodiff, operator, width):
+    front, blob = autodiff, Gaussian([7, -5], 9)
+    geometry = real_scans.scan("parallel", circle(7, 70, 10), 24, detector_spacing=width)
+    volume, weights = blob.volume(geometry), Gaussian([-3, 2], 12).sinogram(geometry)
+    data, upstream = (volume, weights) if operator == "project" else (weights, volume)
+
+    def call(spacing):
+        changed = geometry.replace(detector_spacing=spacing)
+        return getattr(front.pl, operator)(front.tensor(data), changed)
+
+    def exact(spacing):
+        fine = blob.sinogram(finer(geometry.replace(detector_spacing=spacing), 8))
+        return np.vdot(fine.reshape(7, 24, 8).mean(-1, dtype=float), weights)
+
+    (gradient,) = front.vjp(call, [front.tensor(np.float32(width))], front.tensor(upstream))
+    expected = (exact(width + 0.01) - exact(width - 0.01)) / 0.02
+    assert front.numpy(gradient) == pytest.approx(expected, rel=0.02)
 
 
 def test_sirt_fills_slices_that_are_thinner_than_the_rows(pl):
@@ -90,9 +176,8 @@ def test_sirt_fills_slices_that_are_thinner_than_the_rows(pl):
     np.testing.assert_allclose(result[3:-3, 10:22, 10:22], 1, atol=0.02)
 
 
-@pytest.mark.parametrize("width", [1.5, 3])
+@pytest.mark.parametrize("width", [1.39, 1.5, 3])
 def test_cgls_has_no_moire_in_fine_voxels(width):
-    """Rays 0.75 voxels apart along z leave a ripple of 4% rms, where single ones leave 17%."""
     geometry = real_scans.scan("cone", circle(60), round(66 / width), rows=round(66 / width))
     geometry = geometry.replace(volume_shape=48, volume_spacing=1, detector_spacing=1.6 * width)
     ball = Ball(20)
@@ -100,10 +185,10 @@ def test_cgls_has_no_moire_in_fine_voxels(width):
     sinogram = fine.reshape(60, -1, 4, fine.shape[-1] // 4, 4).mean((2, 4))
     inside = Ball(17).inside(geometry)
     errors = [
-        np.sqrt(np.mean((cgls(sinogram, each, 15)[inside] - 1) ** 2))
+        np.sqrt(np.mean((reference.cgls(sinogram, each, 15)[inside] - 1) ** 2))
         for each in (geometry, geometry.replace(rays_per_pixel=1))
     ]
-    assert errors[0] < (0.04 if width == 1.5 else 0.015) and errors[1] > 0.15
+    assert errors[0] < (0.015 if width == 3 else 0.025) and errors[1] > 3 * errors[0]
 
 
 @pytest.mark.parametrize("operator", ["project", "backproject"])
@@ -123,20 +208,6 @@ def test_the_gradient_by_the_geometry(autodiff, operator):
 
     (gradient,) = front.vjp(call, [front.tensor(np.float32(0.7))], front.tensor(upstream))
     assert front.numpy(gradient) == pytest.approx((exact(0.8) - exact(0.6)) / 0.2, rel=0.01)
-
-
-def test_sparse_rays_warn_once_unless_the_geometry_states_them(pl):
-    sparse = small_geometry("parallel")
-    volume = input_for("project", sparse)
-    with pytest.warns(UserWarning, match=r'1\.57 voxels apart.*rays_per_pixel="auto"'):
-        pl.project(volume, sparse)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        pl.backproject(pl.project(volume, sparse), sparse)
-        pl.project(volume, small_geometry("parallel", rays_per_pixel=1))
-        pl.project(volume, small_geometry("parallel", detector_spacing=0.97))
-        for name in ("fbp", "sirt"):
-            getattr(pl, name)(input_for("fbp", sparse), small_geometry("parallel"))
 
 
 def test_more_fine_rays_than_a_detector_may_have_columns(pl):

@@ -158,7 +158,7 @@ def test_a_matrix_means_the_same_at_any_scale(pl, operator, factor):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_moving_the_detector_by_a_bin(pl, kind):
-    geometry = small_geometry(kind)
+    geometry = small_geometry(kind, rays_per_pixel=1)
     volume = input_for("project", geometry)
     offset = 0.3 + 1.1 * np.eye(len(geometry.detector_shape))[-1]
     moved = pl.project(volume, geometry.replace(detector_offset=offset))

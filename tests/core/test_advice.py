@@ -46,7 +46,10 @@ def projects_zeros(geometry):
         ),
         (lambda: small_geometry("parallel3d", volume_offset=(50, 0, 0)), "along v; volume_offset"),
         (lambda: small_geometry("cone", pitch=40.0, angles=np.arange(9.0, 20)), "z = pitch"),
-        (lambda: small_geometry("fan", volume_spacing=1e-3, volume_offset=0.0), "same unit"),
+        (
+            lambda: small_geometry("fan", volume_spacing=1e-3, volume_offset=0, rays_per_pixel=1),
+            "same unit",
+        ),
         (facing_away, "behind the source; a view's first row"),
         (blind_matrices, "pixel indices"),
     ],

@@ -27,6 +27,11 @@ def shaken(scan):
     return {**scan, "Vectors": scan["Vectors"] + 0.05 * noise(*scan["Vectors"].shape)}
 
 
+def along_lines(grid, scan):
+    """ASTRA's projectors, except `strip`, send one ray through each pixel."""
+    return pl.Geometry.from_astra(grid, scan).replace(rays_per_pixel=1)
+
+
 def blob_in_astras_volume():
     x, y, z = (
         np.linspace(
@@ -50,7 +55,7 @@ def test_2d(kind, projector, limit, vary):
     image = gaussian_filter(image, 3)
     expected = astra.create_sino(image, astra.create_projector(projector, scan, GRID))[1]
     astra.clear()
-    assert relative_error(pl.project(image, pl.Geometry.from_astra(GRID, scan)), expected) < limit
+    assert relative_error(pl.project(image, along_lines(GRID, scan)), expected) < limit
 
 
 def test_oblong_pixels_and_dictionaries_that_astra_gives_back():
@@ -76,7 +81,7 @@ def test_3d(kind, vary):
     rays = pixels - first if kind == "cone" else first
     expected = BLOB.integrals(pixels, rays / np.linalg.norm(rays, axis=-1, keepdims=True))
     assert expected.shape == astra.geom_size(scan)
-    sinogram = pl.project(blob_in_astras_volume(), pl.Geometry.from_astra(GRID_3D, scan))
+    sinogram = pl.project(blob_in_astras_volume(), along_lines(GRID_3D, scan))
     assert relative_error(sinogram, expected.swapaxes(0, 1)) < 0.005
 
 
@@ -99,7 +104,7 @@ def test_a_cylinder_about_the_source():
     rays = (centre - source) * np.cos(turn) + u * 180 / 1.3 * np.sin(turn)
     rays = rays + v * np.arange(-20, 21)[:, None, None]
     expected = BLOB.integrals(source, rays / np.linalg.norm(rays, axis=-1, keepdims=True))
-    sinogram = pl.project(blob_in_astras_volume(), pl.Geometry.from_astra(GRID_3D, scan))
+    sinogram = pl.project(blob_in_astras_volume(), along_lines(GRID_3D, scan))
     assert relative_error(sinogram, expected) < 0.005
 
 

@@ -96,7 +96,7 @@ def test_round_trips(geometry):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "format_version 1, got 2; if a newer release wrote it, upgrade"),
+        ({"format_version": 3}, "from 1 to 2, got 3; if a newer release wrote it, upgrade"),
         ({"kind": "FanBeam"}, "kind must be one of 'ConeBeam', got 'FanBeam'"),
         ({"arguments": {"angles": [0]}}, "arguments must build a ConeBeam: .*missing"),
     ],
@@ -198,8 +198,8 @@ def test_roll_and_tilt_follow_the_conventions():
 
 def test_a_config_names_newer_arguments_only_where_they_are_used():
     more = {"detector_roll": 0.1, "axis_tilt": -0.2, "rays_per_pixel": (2, 3)}
-    assert not more.keys() & CONE.get_config()["arguments"].keys()
-    for geometry in (CONE.replace(**more), CONE.replace(rays_per_pixel="auto")):
+    assert more.keys() & CONE.get_config()["arguments"].keys() == {"rays_per_pixel"}
+    for geometry in (CONE.replace(**more), CONE.replace(rays_per_pixel=1)):
         config = json.loads(json.dumps(geometry.get_config()))
         assert pl.Geometry.from_config(config) == geometry != CONE
 

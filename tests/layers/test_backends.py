@@ -86,8 +86,7 @@ def own_variable(value):
 @pytest.mark.parametrize("variable", [lambda x: keras.Variable(x, dtype="float32"), own_variable])
 def test_fit_finds_a_detectors_offset(variable):
     offset = variable(0.0)
-    # "auto" needs the lengths, which a trace does not show.
-    geometry = FINE.replace(detector_offset=offset, rays_per_pixel="auto")
+    geometry = FINE.replace(detector_offset=offset)
     x, y = BLOB.volume(FINE), BLOB.sinogram(FINE.replace(detector_offset=1.3))
     fit(chain(x.shape, Projection(geometry)), np.stack([x] * 30), np.stack([y] * 30), 1.0)
     assert float(array(offset)) == pytest.approx(1.3, abs=0.03)

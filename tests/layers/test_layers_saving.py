@@ -189,6 +189,6 @@ def test_a_users_own_layer_saves_a_geometry(tmp_path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_an_unknown_format_version_is_refused(layer):
     config = layer(FAN).get_config()
-    config["geometry"]["format_version"] = 2
-    with pytest.raises(ValueError, match="format_version 1, got 2; if a newer release wrote it"):
+    config["geometry"]["format_version"] = 3
+    with pytest.raises(ValueError, match="from 1 to 2, got 3; if a newer release wrote it"):
         layer.from_config(config)

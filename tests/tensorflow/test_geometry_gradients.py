@@ -37,7 +37,7 @@ GEOMETRIES = {
     "parallel": lambda: pl.ParallelBeam(**PLANE),
     "fan": lambda: pl.FanBeam(**PLANE, **DIVERGENT),
     "curved fan": lambda: pl.FanBeam(**PLANE, **DIVERGENT, detector="curved"),
-    "parallel 3d": lambda: pl.ParallelBeam(**SPACE),
+    "parallel 3d": lambda: pl.ParallelBeam(**SPACE, rays_per_pixel=1),
     "helical": lambda: pl.ConeBeam(**SPACE, **DIVERGENT, pitch=3.0),
     "curved cone": lambda: pl.ConeBeam(**SPACE, **DIVERGENT, pitch=3.0, detector="curved"),
 }
@@ -61,7 +61,7 @@ def test_scanner_parameters(kind, operator):
     names = [
         n
         for n in geometry.get_config()["arguments"]
-        if not n.endswith(("shape", "detector")) and not n.startswith("volume")
+        if not n.endswith(("shape", "detector", "pixel")) and not n.startswith("volume")
     ]
     variables = {name: tf.Variable(getattr(geometry, name), dtype=tf.float64) for name in names}
     with tf.GradientTape() as tape:
@@ -276,7 +276,7 @@ def test_matrices_for_each_item():
         with tf.GradientTape() as tape:
             tape.watch(matrices)
             geometry = pl.ConeBeam.from_matrices(
-                matrices, volume_shape=orbit.volume_shape, detector_shape=(41, 43)
+                matrices, volume_shape=orbit.volume_shape, detector_shape=(41, 43), rays_per_pixel=1
             )
             product = pl.project(volumes, geometry) * weights
         return tape.gradient(product, matrices)

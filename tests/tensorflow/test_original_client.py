@@ -124,7 +124,7 @@ def test_from_pyronn_gives_the_same_scan_in_physical_units(kind):
     source.volume_origin = source.volume_origin + 0.4
     geometry, item = pl.Geometry.from_pyronn(source), Item.of_client(kind, source)
     assert type(geometry) is {"fan": pl.FanBeam, "cone": pl.ConeBeam}.get(kind, pl.ParallelBeam)
-    sinogram = pl.layers.Projection(geometry)(np.stack([item.blob()] * 2))
+    sinogram = pl.layers.Projection(geometry.replace(rays_per_pixel=1))(np.stack([item.blob()] * 2))
     assert relative_error(sinogram[1], item.blob_integrals()[0]) < 5e-3
     assert relative_error(pl.fbp(sinogram[1], geometry), item.blob()) < 0.03
     if kind != "cone":
@@ -135,7 +135,7 @@ def test_from_pyronn_takes_a_parallel_scan_in_3d():
     source = GeometryParallel3D((4, 5, 6), (2.0, 1.0, 0.5), (4, 5), (2.0, 1.0), 1, np.pi)
     source.set_trajectory([[1.0, 0.0]])
     volume = noise(4, 5, 6)
-    sinogram = pl.project(volume, pl.Geometry.from_pyronn(source))
+    sinogram = pl.project(volume, pl.Geometry.from_pyronn(source).replace(rays_per_pixel=1))
     assert relative_error(sinogram[0], 0.5 * volume.sum(-1)) < 1e-6
 
 

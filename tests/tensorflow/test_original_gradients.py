@@ -1,7 +1,6 @@
 """`original_gradients`, and what other versions of PYRO-NN pass."""
 
 import types
-import warnings
 
 import numpy as np
 import pytest
@@ -42,7 +41,7 @@ def test_each_functions_gradient_is_its_partner(kind, wrap):
     assert relative_error(by_sinogram[1], item.blob_projection()) < 5e-3
 
 
-def test_fine_voxels_get_a_flat_gradient_or_a_warning_that_names_the_remedy():
+def test_fine_voxels_get_a_flat_gradient():
     cone = pl.ConeBeam(
         volume_shape=32,
         detector_shape=24,
@@ -56,12 +55,8 @@ def test_fine_voxels_get_a_flat_gradient_or_a_warning_that_names_the_remedy():
     def project(volume):
         return pl.cone_projection3d(volume, (36, 24, 24), *scan)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        smooth = gradient_of(project, volume, ones).numpy()
+    smooth = gradient_of(project, volume, ones).numpy()
     np.testing.assert_allclose(smooth, smooth.mean(), rtol=1e-3)
-    with pytest.warns(UserWarning, match=r"2\.5 voxels apart.*original_gradients\(\)"):
-        project(volume)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, tf.constant])
@@ -98,7 +93,7 @@ def test_from_pyronn_takes_the_objects_of_version_1_1(kind, is_older):
         members["detector_origin"] = np.append(members["detector_origin"], 3)
     shapes = {name: np.array(getattr(item, name)) for name in ("volume_shape", "sinogram_shape")}
     members = {"parameter_dict": members | shapes} if is_older else members | shapes
-    geometry = pl.Geometry.from_pyronn(types.SimpleNamespace(**members))
+    geometry = pl.Geometry.from_pyronn(types.SimpleNamespace(**members)).replace(rays_per_pixel=1)
     assert relative_error(pl.project(item.blob(), geometry), item.blob_integrals()[0]) < 5e-3
 
 

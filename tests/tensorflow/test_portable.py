@@ -163,7 +163,7 @@ def test_higher_derivatives_by_the_geometry_raise():
 )
 def test_a_variable_that_goes_bad_is_an_error(name, value):
     variable = tf.Variable(1.0)
-    geometry = small_geometry("fan", **{name: variable})
+    geometry = small_geometry("fan", **{name: variable}, rays_per_pixel=1)
     variable.assign(value)
     with pytest.raises(ValueError, match="the geometry must be finite, with positive voxel sizes"):
         portable(pl.project, noise(11, 14), geometry)

@@ -76,9 +76,8 @@ def test_a_compiled_call_reads_the_tensors_of_its_geometry_anew():
     assert_close(result, pl.project(x, small_geometry("cone", detector_offset=(0.1, 1.5))))
 
 
-@pytest.mark.parametrize("rays", ["auto", None])
-def test_a_learnable_geometry_keeps_its_number_of_rays(rays):
-    coarse = small_geometry("fan", detector_spacing=4.0, rays_per_pixel=rays)
+def test_a_learnable_geometry_keeps_its_number_of_rays():
+    coarse = small_geometry("fan", detector_spacing=4.0)
     geometry, y = coarse.replace(detector_offset=parameter(0.3)), tensor(noise(7, 23))
     assert_close(compiled(lambda y: pl.sirt(y, geometry, 1))(y), pl.sirt(y, coarse, 1))
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from ..geometry import Scan
+from ..geometry import Scan, parameters
 from ..geometry.shadows import pixels_between, shadow
+from ..sampling import pixel_widths
 
 _FIRST_LOOK = 16  # views; nearly every scan meets its volume in one of them
 
@@ -19,7 +22,10 @@ def why_blind(scan: Scan) -> str | None:
     vectors = scan.op_vectors()
     if _sees(scan, vectors[:, :: max(vectors.shape[1] // _FIRST_LOOK, 1)]).all():
         return None
-    for item in np.flatnonzero(~_sees(scan, vectors)):
+    # The rays of a pixel with an area lie up to this many pixels from its centre.
+    widths, stated = pixel_widths(scan).max(0), scan.parameters["rays_per_pixel"]
+    has_area = (widths > 1) & (widths <= parameters.MOST_RAYS) if stated == "auto" else stated != 1
+    for item in np.flatnonzero(~_sees(scan, vectors, 1.25 * has_area)):
         which = f"item {item} of this" if len(vectors) > 1 else "this"
         return (
             f"no ray of {which} {scan.kind} meets the volume, so its projections are zero: "
@@ -34,10 +40,10 @@ def _shadow(scan: Scan, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shadow(vectors, half, scan.settings)
 
 
-def _sees(scan: Scan, vectors: np.ndarray) -> np.ndarray:
-    """For each item, whether a pixel's centre is in the shadow in some view."""
-    sizes = np.array(scan.settings.detector_shape)
-    start, stop = pixels_between(*_shadow(scan, vectors), sizes)
+def _sees(scan: Scan, vectors: np.ndarray, reach: Any = 0.0) -> np.ndarray:
+    """Return for each item whether a pixel's centre is within `reach` of the shadow in any view."""
+    sizes, (low, high) = np.array(scan.settings.detector_shape), _shadow(scan, vectors)
+    start, stop = pixels_between(low - reach, high + reach, sizes)
     return np.asarray((start < stop).all(-1).any(-1))
 
 

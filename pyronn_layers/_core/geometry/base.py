@@ -9,7 +9,7 @@ import numpy as np
 from .. import tensors
 from ..arrays import Array
 from . import astra, plot, pyronn, selection, text
-from .config import read_config, write_config
+from .config import FORMAT_VERSION, migrated, read_config, write_config
 from .recipes import Recipe, postponable
 from .scan import Scan
 
@@ -37,12 +37,12 @@ class Geometry:
         detector_offset: The position of the detector's centre, from the central ray.
         detector_roll: In 3D, the turn of u towards v about the detector's centre.
         axis_tilt: In 3D, the central ray's rise towards +z, as in laminography.
-        rays_per_pixel: A pixel is the mean of so many rays: a number, `(v, u)`, or `"auto"` for the
-            fewest that lie about a voxel apart. `fbp` ignores it.
+        rays_per_pixel: With `"auto"`, a pixel that is wider than the voxels is the mean over its
+            area. A number, or `(v, u)`, makes it the mean of that many rays. `fbp` ignores it.
 
     >>> import pyronn_layers.numpy as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
-    >>> finer = geometry.replace(volume_shape=(16, 16), volume_spacing=0.5, rays_per_pixel="auto")
+    >>> finer = geometry.replace(volume_shape=(16, 16), volume_spacing=0.5)
     >>> finer.volume_spacing, pl.Geometry.from_config(finer.get_config()) == finer
     (0.5, True)
     """
@@ -119,7 +119,7 @@ class Geometry:
         (True, False)
         """
         scan = self._scan
-        return self._around(Scan(scan.kind, scan.parameters, frozen=scan.tensors))
+        return self._around(scan.derive(scan.parameters, frozen=scan.tensors))
 
     @postponable
     def select_views(self: G, indices: Any) -> G:
@@ -225,7 +225,7 @@ class Geometry:
 
     def __reduce__(self) -> tuple[Any, ...]:
         scan = self._scan
-        return _rebuild, (type(self), scan.parameters, scan.frozen)
+        return _rebuild, (type(self), scan.parameters, scan.frozen, FORMAT_VERSION)
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
@@ -244,8 +244,10 @@ class Geometry:
         return text.describe(type(self).__name__, self._scan)
 
 
-def _rebuild(cls: type[G], given: dict[str, Any], frozen: frozenset[str]) -> G:
-    return cls._around(Scan(cls._KIND, given, frozen))
+def _rebuild(cls: type[G], given: dict[str, Any], frozen: frozenset[str], version: int = 1) -> G:
+    """Unpickle a geometry. Stored pickles refer to this function by its name."""
+    scan = Scan(cls._KIND, given, frozen)
+    return cls._around(scan.replace(**migrated(scan, given, version)))
 
 
 def scan_of(geometry: Any) -> Scan:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from .base import Geometry
 
 Sizes = int | Sequence[int]
-Rays = int | Sequence[int] | str | None
+Rays = int | Sequence[int] | str
 Numbers = Any  # a number, an array, a tensor or a variable
 D = TypeVar("D", bound="_DivergentBeam")
 
@@ -35,7 +35,7 @@ class ParallelBeam(Geometry):
         detector_offset: Numbers = 0.0,
         detector_roll: Numbers = 0.0,
         axis_tilt: Numbers = 0.0,
-        rays_per_pixel: Rays = None,
+        rays_per_pixel: Rays = "auto",
     ) -> None:
         super().__init__(**_arguments(locals()))
 
@@ -48,7 +48,7 @@ class ParallelBeam(Geometry):
         detector_shape: Sizes,
         volume_spacing: Numbers = 1.0,
         volume_offset: Numbers = 0.0,
-        rays_per_pixel: Rays = None,
+        rays_per_pixel: Rays = "auto",
     ) -> ParallelBeam:
         """Any trajectory, from `[views, 3, 2]` in 2D or `[views, 4, 3]` in 3D.
 
@@ -73,7 +73,7 @@ class _DivergentBeam(Geometry):
         volume_spacing: Numbers = 1.0,
         volume_offset: Numbers = 0.0,
         detector: str = "flat",
-        rays_per_pixel: Rays = None,
+        rays_per_pixel: Rays = "auto",
     ) -> D:
         """Any trajectory, from `[views, 3, 2]` for a fan or `[views, 4, 3]` for a cone.
 
@@ -119,7 +119,7 @@ class FanBeam(_DivergentBeam):
         detector_spacing: Numbers = 1.0,
         detector_offset: Numbers = 0.0,
         detector: str = "flat",
-        rays_per_pixel: Rays = None,
+        rays_per_pixel: Rays = "auto",
     ) -> None:
         super().__init__(**_arguments(locals()))
 
@@ -158,7 +158,7 @@ class ConeBeam(_DivergentBeam):
         detector: str = "flat",
         detector_roll: Numbers = 0.0,
         axis_tilt: Numbers = 0.0,
-        rays_per_pixel: Rays = None,
+        rays_per_pixel: Rays = "auto",
     ) -> None:
         super().__init__(**_arguments(locals()))
 
@@ -171,7 +171,7 @@ class ConeBeam(_DivergentBeam):
         detector_shape: Sizes,
         volume_spacing: Numbers = 1.0,
         volume_offset: Numbers = 0.0,
-        rays_per_pixel: Rays = None,
+        rays_per_pixel: Rays = "auto",
     ) -> ConeBeam:
         """From `[views, 3, 4]` matrices that map (x, y, z, 1) to w * (u, v, 1) in pixel indices.
 

@@ -5,17 +5,21 @@ from __future__ import annotations
 import reprlib
 from typing import Any
 
+import numpy as np
+
 from .. import checks, tensors
-from . import parameters
+from ..algebra import norm
+from ..arrays import NUMPY
+from . import parameters, views
 from .scan import Scan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_config(scan: Scan) -> dict[str, Any]:
     arguments = {}
     for name, value in scan.parameters.items():
-        if name in parameters.LEFT_OUT and not scan.states(name):
+        if name in parameters.ONLY_3D and not scan.states(name):
             continue
         if name in parameters.STATIC:
             arguments[name] = list(value) if isinstance(value, tuple) else value
@@ -32,9 +36,10 @@ def read_config(config: Any, classes: dict[str, Any]) -> Any:
         raise ValueError(
             f"config must be a dictionary from get_config(), got {reprlib.repr(config)}"
         )
-    if config["format_version"] != FORMAT_VERSION:
+    version = config["format_version"]
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"config must have format_version {FORMAT_VERSION}, got {config['format_version']!r}; "
+            f"config must have a format_version from 1 to {FORMAT_VERSION}, got {version!r}; "
             "if a newer release wrote it, upgrade pyronn-layers"
         )
     kind = checks.choice("config's kind", config.get("kind"), classes)
@@ -48,4 +53,25 @@ def read_config(config: Any, classes: dict[str, Any]) -> Any:
         geometry = getattr(classes[kind], f"from_{form}", classes[kind])(**still)
     except TypeError as error:
         raise ValueError(f"config's arguments must build a {kind}: {error}") from error
-    return geometry.moved(**moves) if moves else geometry
+    geometry = geometry.moved(**moves) if moves else geometry
+    changes = migrated(geometry._scan, arguments, version)
+    return geometry.replace(**changes) if changes else geometry
+
+
+def migrated(scan: Scan, arguments: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return the changes that give a scan from stored arguments the values that it had then.
+
+    In format 1, a pixel had one ray unless `rays_per_pixel` was given. There "auto" meant the
+    fewest whole rays that lay at most 1.04 voxels apart at the volume's centre.
+    """
+    if version > 1 or scan.parameters["rays_per_pixel"] != "auto":
+        return {}
+    if arguments.get("rays_per_pixel") is None:
+        return {"rays_per_pixel": 1}
+    vectors = scan.snapshot().op_vectors()
+    steps = views.ray_steps(NUMPY, vectors, np.zeros(3), scan.is_cone, scan.is_curved)
+    widths = np.array([norm(NUMPY, step / vectors[..., 4, :]).max() for step in steps])
+    (rows, columns), slices = scan.settings.detector_shape, scan.settings.volume_shape[0]
+    widths *= [rows > 1 and slices > 1, columns > 1]
+    counts = np.clip(np.ceil(widths / 1.04), 1, parameters.MOST_RAYS).astype(int)
+    return {"rays_per_pixel": tuple(counts[3 - scan.ndim :].tolist())}

@@ -17,8 +17,6 @@ RANKS = {"ParallelBeam": (2, 3), "FanBeam": (2,), "ConeBeam": (3,)}
 FORMS = ("angles", "vectors", "matrices")
 STATIC = ("volume_shape", "detector_shape", "detector", "rays_per_pixel")
 ONLY_3D = ("detector_roll", "axis_tilt")
-# A config and a `repr` leave these out where they have their defaults.
-LEFT_OUT = (*ONLY_3D, "rays_per_pixel")
 MOST_RAYS = 64  # along one axis of a pixel
 # What `Geometry.moved` adds. These may differ per view.
 MOTION = ("rotation", "translation")
@@ -26,7 +24,11 @@ MOTION = ("rotation", "translation")
 
 def with_defaults(kind: str, given: dict[str, Any]) -> dict[str, Any]:
     """Adds the optional arguments of the public constructor that takes these."""
-    defaults: dict[str, Any] = {"volume_spacing": 1.0, "volume_offset": 0.0, "rays_per_pixel": None}
+    defaults: dict[str, Any] = {
+        "volume_spacing": 1.0,
+        "volume_offset": 0.0,
+        "rays_per_pixel": "auto",
+    }
     if "angles" in given:
         defaults |= {"detector_spacing": 1.0, "detector_offset": 0.0, **dict.fromkeys(ONLY_3D, 0.0)}
         defaults |= {"pitch": 0.0} if kind == "ConeBeam" else {}
@@ -97,9 +99,9 @@ def view_count(given: dict[str, Any], ndim: int) -> Any:
 
 
 def _check_rays(value: Any, ndim: int) -> Any:
-    """None, "auto", a count, or a tuple with a count for each axis of the detector."""
+    """Return "auto", a count, or a tuple with a count for each axis of the detector."""
     if value is None or (isinstance(value, str) and value == "auto"):
-        return value
+        return "auto"
     counts = np.array(value, object)
     expected = f"rays_per_pixel must be 'auto', or an integer from 1 to {MOST_RAYS}"
     expected += ", or one each for (v, u)" if ndim == 3 else ""

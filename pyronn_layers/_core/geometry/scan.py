@@ -16,6 +16,11 @@ from ..arrays import NUMPY, Array
 from ..kernels import Settings
 from . import motion, parameters, selection, views
 
+# These values stand in for symbolic tensors in `Scan.estimate`. Lengths have no typical value.
+_TYPICAL = {"angles": np.arange(8) * np.pi / 4} | dict.fromkeys(
+    ("detector_offset", "volume_offset", *views.ORBIT_OPTIONS), 0.0
+)
+
 
 class Scan:
     """The arguments that built a geometry. It never changes, and only equals itself.
@@ -46,6 +51,8 @@ class Scan:
         self.learnable = len(self.frozen) < len(self.tensors)
         self.xp = tensors.arrays_for(list(self.tensors.values()))
         self.original: Scan | None = None  # see `with_tensors`
+        # The values that tensors have replaced, by name. See `estimate`.
+        self.nominal: dict[str, Any] = {}
         if self.is_constant:
             with np.errstate(all="ignore"):
                 self._check_views()
@@ -150,8 +157,22 @@ class Scan:
 
     # Other scans.
 
+    def derive(self, given: dict[str, Any], frozen: Collection[str]) -> Scan:
+        """Return a scan with other parameters, which remembers the values that tensors replace."""
+        scan = Scan(self.kind, given, frozen)
+        earlier = self.parameters | self.nominal
+        scan.nominal = {name: earlier[name] for name in scan.tensors if name in earlier}
+        return scan
+
     def replace(self, **changes: Any) -> Scan:
-        return Scan(self.kind, {**self.parameters, **changes}, self.frozen - changes.keys())
+        return self.derive({**self.parameters, **changes}, self.frozen - changes.keys())
+
+    def without_motion(self, **changes: Any) -> Scan:
+        """Return the scan of an object that holds still, with some parameters replaced."""
+        if not (self.is_moved or changes):
+            return self
+        still = {n: x for n, x in self.parameters.items() if n not in parameters.MOTION}
+        return self.derive(still | changes, self.frozen)
 
     def with_tensors(self, given: dict[str, Any], frozen: Collection[str]) -> Scan:
         """A constant scan with tensors in place of some numbers, for the length of one call.
@@ -160,7 +181,7 @@ class Scan:
         """
         if not given:
             return self
-        scan = Scan(self.kind, {**self.parameters, **given}, frozen)
+        scan = self.derive({**self.parameters, **given}, frozen)
         scan.original = self
         return scan
 
@@ -170,7 +191,7 @@ class Scan:
         given = {name: value for name, value in self.parameters.items() if name in kept}
         frozen = self.frozen if self.learnable else {*self.frozen, "vectors"}
         given = parameters.with_defaults(self.kind, {"vectors": vectors, **given, **changes})
-        return Scan(self.kind, given, frozen)
+        return self.derive(given, frozen)
 
     def with_views(self, indices: Any) -> Scan:
         """Some of the views, by an array or a tensor of indices from 0 on."""
@@ -180,7 +201,7 @@ class Scan:
             if selection.differs_per_view(name, value, self.ndim)
         }
         from_numbers = changes.keys() - self.tensors.keys()
-        return Scan(self.kind, {**self.parameters, **changes}, self.frozen | from_numbers)
+        return self.derive({**self.parameters, **changes}, self.frozen | from_numbers)
 
     def snapshot(self) -> Scan:
         """The constant scan with the current values of this one's tensors and variables."""
@@ -196,3 +217,21 @@ class Scan:
             return self.snapshot()
         except ValueError:
             return self.original
+
+    def estimate(self) -> Scan | None:
+        """Return a constant scan without motion that is like this one, to size a graph's arrays.
+
+        A symbolic tensor counts as the value that it replaced. The result is None if a length has
+        no such value.
+        """
+        still, values = self.without_motion(), {}
+        for name, tensor in still.tensors.items():
+            options = tensor, still.nominal.get(name, tensor), _TYPICAL.get(name, tensor)
+            known = (x for x in map(tensors.current_value, options) if x is not None)
+            if (value := next(known, None)) is None:
+                return None
+            values[name] = value
+        try:
+            return still.replace(**values)
+        except ValueError:  # The values are invalid, or their batch sizes differ.
+            return None

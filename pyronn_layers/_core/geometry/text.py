@@ -13,7 +13,7 @@ def describe(class_name: str, scan: Scan) -> str:
     lines = {
         name: f"    {name}={_summary(scan, name)},\n"
         for name in scan.parameters
-        if name not in parameters.LEFT_OUT or scan.states(name)
+        if name not in parameters.ONLY_3D or scan.states(name)
     }
     moves = "".join(lines.pop(name, "") for name in parameters.MOTION)
     still = f"{class_name}{builder}(\n{''.join(lines.values())})"

@@ -118,6 +118,19 @@ def cylinder(xp: Arrays, vectors: Array) -> tuple[Array, Array, Array]:
     return radial, tangent, norm(xp, tangent) / norm(xp, radial)
 
 
+def ray_steps(xp: Arrays, vectors: Array, point: Array, cone: bool, curved: bool) -> list[Array]:
+    """Return the steps from a ray to its neighbours along v and u, where they pass a point."""
+    first, centre, u, v = split(vectors)
+    if not cone:
+        return [without(xp, step, unit(xp, first)) for step in (v, u)]
+    normal = unit(xp, cross(xp, u, v))
+    if curved:
+        depth = norm(xp, without(xp, point - first, unit(xp, v)))
+    else:
+        depth = abs(dot(xp, point - first, normal))
+    return [step * depth / abs(dot(xp, centre - first, normal)) for step in (v, u)]
+
+
 def column_centres(xp: Arrays, vectors: Array, columns: np.ndarray, curved: bool) -> Array:
     """`[..., columns, 3]`: the middles of detector columns, which count from the centre."""
     vectors, columns = vectors[..., None, :, :], xp.float64(columns[:, None])

@@ -10,7 +10,7 @@ from __future__ import annotations
 import operator
 from typing import Any, NamedTuple
 
-from .. import checks, sampling
+from .. import checks
 from ..arrays import Array
 from ..backend import Backend
 from . import conjugate_gradients as cg
@@ -37,7 +37,7 @@ def data_consistency(
 ) -> Array:
     """`cgls` with `prior=image`, whose gradient takes no more memory with more iterations."""
     xp, count = backend, checks.integer("iterations", iterations, 0)
-    problem = Problem(backend, sinogram, geometry, weights, sampling.for_operators)
+    problem = Problem(backend, sinogram, geometry, weights)
     system, pull = (
         problem.system,
         cg.Pull(problem.per_item("damping", damping), problem.volume("image", image)),

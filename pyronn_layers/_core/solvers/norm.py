@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import sampling
 from ..arrays import Array
 from ..backend import Backend
 from .iteration import repeat
@@ -27,7 +26,7 @@ def operator_norm(
     >>> round(float(pl.operator_norm(geometry)), 4)
     3.0
     """
-    xp, system = backend, system_for(geometry, backend, sampling.for_operators)
+    xp, system = backend, system_for(geometry, backend)
     ndim = system.scan.ndim
 
     def unit(volume: Array) -> Array:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import advice, checks, sampling, tensors
+from .. import advice, checks, tensors
 from ..arrays import Array
 from ..backend import Backend
 from ..geometry import Scan
 from ..shapes import ends_with, show
-from .system import RayRule, Sinogram, system_for
+from .system import Sinogram, system_for
 
 
 class Inputs(NamedTuple):
@@ -33,9 +33,8 @@ class Problem:
         sinogram: Any,
         geometry: Any,
         weights: Any = None,
-        rays: RayRule = sampling.for_solvers,
     ) -> None:
-        self.xp, self.system = backend, system_for(geometry, backend, rays)
+        self.xp, self.system = backend, system_for(geometry, backend)
         self.scan, self.measured = self.system.scan, self.system.sinogram("sinogram", sinogram)
         part = self.system.parts(self.measured)[0]
         self._batch = tensors.static_shape("sinogram", part)[: -self.scan.ndim]

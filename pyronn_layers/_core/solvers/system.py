@@ -6,16 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from .. import advice
+from .. import advice, tensors
 from ..arrays import Array
 from ..backend import Backend
 from ..batching import scan_for
 from ..geometry import Scan
 from ..projector import Projector
-from ..sampling import Counts
+from ..sampling import sampling_of
 
 Sinogram = Any  # an array, or whatever else a system keeps its sinograms in
-RayRule = Callable[[Scan], Counts]
 
 
 class System(Protocol):
@@ -69,21 +68,29 @@ class WholeScan(Projector):
 
     def subset(self, first: int, step: int) -> tuple[WholeScan, Callable[[Array], Array]]:
         views = (..., slice(first, None, step), *[slice(None)] * (self.scan.ndim - 1))
-        return self.using(self.vectors[:, first::step]), lambda sinogram: sinogram[views]
+        subset = WholeScan(self.backend, self.scan, self.sampling, self.vectors[:, first::step])
+        return subset, lambda sinogram: sinogram[views]
 
     def fewest_views(self) -> int | None:
         return self.views
 
-    def tensors(self) -> Array | None:
-        return None if self.scan.is_constant else self.vectors
+    def tensors(self) -> tuple[Array, Array | None] | None:
+        if self.scan.is_constant:
+            return None
+        rays = self.sampling.rays
+        return self.vectors, rays if tensors.holds_tensor(rays) else None
 
-    def using(self, tensors: Array | None) -> WholeScan:
-        return self if tensors is None else WholeScan(self.backend, self.scan, self.rays, tensors)
+    def using(self, tensors: tuple[Array, Array | None] | None) -> WholeScan:
+        if tensors is None:
+            return self
+        vectors, rays = tensors
+        sampling = self.sampling if rays is None else self.sampling._replace(rays=rays)
+        return WholeScan(self.backend, self.scan, sampling, vectors)
 
 
 @functools.singledispatch
-def system_for(geometry: Any, backend: Backend, rays: RayRule) -> System:
+def system_for(geometry: Any, backend: Backend) -> System:
     """A front registers here what else its solvers take in place of a geometry."""
     scan = scan_for(backend, geometry)
     advice.on_scan(scan)
-    return WholeScan(backend, scan, rays(scan))
+    return WholeScan(backend, scan, sampling_of(scan))

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ..._core import advice, sampling, tensors
+from ..._core import advice, tensors
 from ..._core.backend import Backend
 from ..._core.batching import scan_for
 from ..._core.fbp.reconstruction import fbp_of_views
 from ..._core.geometry import Geometry, Scan, geometry_of, scan_of
-from ..._core.solvers.system import RayRule, system_for
+from ..._core.sampling import Sampling, sampling_of, single_rays
+from ..._core.solvers.system import system_for
 from .. import backend as backends
 from ..tracing import without_autograph
 from .replicas import Replicas
@@ -74,13 +76,13 @@ class ViewSplit:
     @without_autograph
     def project(self, volume: Any) -> Any:
         """Like `pl.project`. The sinogram stays split."""
-        system = self._system(backends.current(), sampling.for_operators)
+        system = self._system(backends.current())
         return self._replicas.per_replica(system.project(system.backend.data("volume", volume)))
 
     @without_autograph
     def backproject(self, sinogram: Any) -> tf.Tensor:
         """Like `pl.backproject`."""
-        system = self._system(backends.current(), sampling.for_operators)
+        system = self._system(backends.current())
         return system.backproject(self._measured(system, sinogram))
 
     @without_autograph
@@ -95,7 +97,7 @@ class ViewSplit:
     ) -> tf.Tensor:
         """Like `pl.fbp`."""
         backend, replicas = backends.current(), self._replicas
-        system = self._system(backend, lambda scan: sampling.ONE_RAY)
+        system = self._system(backend, single_rays)
         filters = [filter] * len(replicas.views)
         if tensors.holds_tensor(filter):
             filters = replicas.copies(backend.data("filter", filter))
@@ -111,7 +113,7 @@ class ViewSplit:
     @without_autograph
     def replica_geometry(self) -> Geometry:
         """Inside `strategy.run`: the running replica's views, for `project` and `backproject`."""
-        scan, views = sampling.settled(scan_of(self._geometry)), self._replicas.running()
+        scan, views = scan_of(self._geometry), self._replicas.running()
         return geometry_of(scan.with_views(np.arange(views.start, views.stop)))
 
     def _measured(self, system: SplitScan, sinogram: Any) -> Shares:
@@ -121,13 +123,13 @@ class ViewSplit:
         return shares
 
     def _shares(self, sinogram: Any) -> Shares:
-        return self._system(backends.current(), lambda scan: sampling.ONE_RAY).sinogram(
-            "sinogram", sinogram
-        )
+        return self._system(backends.current(), single_rays).sinogram("sinogram", sinogram)
 
-    def _system(self, backend: Backend, rays: RayRule) -> SplitScan:
+    def _system(
+        self, backend: Backend, sample: Callable[[Scan], Sampling] = sampling_of
+    ) -> SplitScan:
         scan = scan_for(backend, self._geometry)
-        return SplitScan(backend, scan, rays(scan), self._replicas)
+        return SplitScan(backend, scan, sample, self._replicas)
 
 
 system_for.register(ViewSplit, ViewSplit._system)

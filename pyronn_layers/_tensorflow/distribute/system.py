@@ -11,7 +11,7 @@ import tensorflow as tf
 from ..._core import advice, blocks, checks, tensors
 from ..._core.backend import Backend
 from ..._core.geometry import Scan
-from ..._core.sampling import Counts
+from ..._core.sampling import Sampling
 from ..._core.shapes import ends_with, show
 from ..._core.solvers.system import WholeScan
 from .replicas import Replicas
@@ -22,20 +22,22 @@ Shares = list[tf.Tensor]
 class SplitScan:
     """A solver's system. It lasts for one call, and reads a learnable scan's variables once."""
 
-    def __init__(self, backend: Backend, scan: Scan, rays: Counts, replicas: Replicas) -> None:
+    def __init__(
+        self, backend: Backend, scan: Scan, sample: Callable[[Scan], Sampling], replicas: Replicas
+    ) -> None:
         advice.on_scan(scan)
         self.backend, self.scan, self._replicas = backend, scan, replicas
         copies = {name: replicas.copies(backend.float64(x)) for name, x in scan.tensors.items()}
         # The whole scan for each replica, with that replica's copies of its tensors.
         self.scans = [
-            Scan(scan.kind, scan.parameters | {n: x[k] for n, x in copies.items()}, scan.frozen)
+            scan.derive(scan.parameters | {n: x[k] for n, x in copies.items()}, scan.frozen)
             if copies
             else scan
             for k in range(len(replicas.views))
         ]
 
         def projector(whole: Scan, views: slice) -> WholeScan:
-            return WholeScan(backend, whole, rays, blocks.cut(whole.op_vectors(), views))
+            return WholeScan(backend, whole, sample(whole), blocks.cut(whole.op_vectors(), views))
 
         self._projectors = replicas.each(projector, self.scans, replicas.views)
 
@@ -61,10 +63,10 @@ class SplitScan:
     def fewest_views(self) -> int:
         return int(self.scan.sinogram_shape[0] // self._replicas.count)
 
-    def tensors(self) -> Shares | None:
+    def tensors(self) -> list[Any] | None:
         return None if self.scan.is_constant else [each.tensors() for each in self._projectors]
 
-    def using(self, tensors: Shares | None) -> SplitScan:
+    def using(self, tensors: list[Any] | None) -> SplitScan:
         if tensors is None:
             return self
         return self._with_projectors(self.map(WholeScan.using, self._projectors, list(tensors)))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..._core import advice, sampling, tensors
+from ..._core import advice, tensors
 from ..._core.arrays import Array
 from ..._core.backend import Backend
 from ..._core.batching import Batch
@@ -22,10 +22,6 @@ from . import arguments, scales
 
 Linear = Callable[[tf.Tensor], tf.Tensor]
 _ORIGINAL_GRADIENTS = Switch()
-_REMEDY = (
-    "For the original's smooth gradients, call this function inside "
-    "`with pyronn_layers.original_gradients():`."
-)
 
 
 def original_gradients() -> AbstractContextManager[None]:
@@ -57,8 +53,6 @@ def project(
     if not _ORIGINAL_GRADIENTS.is_on():
         given.pop("projection_multiplier", None)
     pair = _pair_for(tuple(volume.shape[1:]), shape, given)
-    if not _ORIGINAL_GRADIENTS.is_on():
-        sampling.warn_if_sparse(pair.scan, _REMEDY)
     return _run(pair.project, pair.backproject, volume, name)
 
 
