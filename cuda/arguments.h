@@ -6,28 +6,19 @@
 #include "src/core/view.h"
 #include "src/core/wedge.h"
 
-// Every kernel takes one Arguments, in one-dimensional blocks of kThreads.
-// clang-format off
-#define PYRONN_KERNELS(F)                                                                         \
-  F(pack) F(line_table) F(column_table)                                                           \
-  F(planar1_project) F(planar1_backproject) F(planar1_voxel_backproject) F(planar1_voxel_project) \
-  F(planar4_project) F(planar4_backproject) F(planar4_voxel_backproject) F(planar4_voxel_project) \
-  F(planar8_project) F(planar8_backproject) F(planar8_voxel_backproject) F(planar8_voxel_project) \
-  F(upright_project) F(upright_backproject) F(upright_voxel_backproject) F(upright_voxel_project) \
-  F(general_project) F(general_backproject) F(general_voxel_backproject) F(general_voxel_project) \
-  F(planar1_ray_gradient) F(planar1_voxel_gradient) F(planar4_ray_gradient)                       \
-  F(planar4_voxel_gradient) F(planar8_ray_gradient) F(planar8_voxel_gradient)                     \
-  F(general_ray_gradient) F(general_voxel_gradient) F(wedge_project) F(wedge_backproject)
-// clang-format on
-
 namespace pyronn::gpu {
 
+// Every kernel takes one Arguments, in one-dimensional blocks of kThreads.
 constexpr int kThreads = 256, kWarp = 32, kWarps = kThreads / kWarp;
 // Zeros around a packed array: on each side of its outer and middle axes, and of a 3D array's inner
 // one.
 constexpr int kBorder = 2, kInnerBorder = 4;
-constexpr int kPackTile = 1024;                      // floats that a block repacks
-constexpr int kColumnRecord = 32, kLineRecord = 16;  // bytes for each detector column in a table
+constexpr int kPackTile = 1024;  // floats that a block repacks
+constexpr int kLineRecord = 16;  // bytes for each detector column in the table of lines
+constexpr int kSumColumns = 32,
+              kSumRows = kThreads / kSumColumns;  // of a block that adds up copies
+// The leaning kernels that interpolate count the cells of a packed array in 32 bits, with a bias.
+constexpr int64_t kMostLeaningCells = 3'000'000'000;
 
 // Both arrays are [group][outer][middle][inner]: a volume as [y][x][z] and a sinogram as
 // [view][u][v]. In the planar layout the inner axis is a group of 2D items instead.
@@ -35,10 +26,11 @@ struct Extent {
   int outer, middle, inner;
 };
 
-// The caller's array. Inner cell k of a geometry's group g is its slice number g * inner + k.
+// The caller's array, whose middle axis is contiguous. Inner cell k of a geometry's group g is its
+// slice number g * inner + k.
 struct Array {
   float* data;
-  int64_t item_stride, slice_stride, outer_stride, middle_stride;
+  int64_t item_stride, slice_stride, outer_stride;
   int item_slices;          // in a batch item
   int64_t geometry_slices;  // in all the items of a geometry
 };
@@ -49,10 +41,24 @@ struct Packed {
   int64_t group_stride, outer_stride, middle_stride;
 };
 
+// How a scan with symmetry is run as turned copies of each item; src/core/symmetry.h explains it.
+// The Sizes of the Arguments are then those of the reduced scan.
+struct Copies {
+  int count;      // of each item; 0 without symmetry
+  unsigned maps;  // the GridMap of copy c is in the three bits from 3 * c on
+  int height;     // of the whole image
+  int views;      // of the whole scan
+  // Each entry is 2 * index + whether the detector is reversed, or -1 for none. A back projection
+  // has the whole scan's view for each [reduced view][copy]. A projection has the index into that
+  // table for each [whole view][2].
+  const int* links;
+};
+
 // What `pack` does.
 struct Packing {
   Array from;
-  Packed to;
+  Packed to, also_to;  // the second has no data unless a planar volume gets two copies
+  bool is_sinogram;
   Extent extent;
   int inner_border;
   int inner_tile, middle_tile;  // cells that a block covers; their product is kPackTile
@@ -65,7 +71,6 @@ struct Packing {
 };
 
 struct Line;
-struct RayColumn;
 
 struct Arguments : Sizes {
   Optics optics;
@@ -73,10 +78,19 @@ struct Arguments : Sizes {
   const WedgeView* wedges;  // in their place, for a helical scan's wedges
   int64_t groups;           // in a geometry
 
-  // A block's index counts through `blocks`, fastest first, and then through the groups. A kernel
-  // may be launched in parts, each from its own first block on.
+  // A block's index counts through `blocks`, fastest first, then through the parts, and then
+  // through the groups. A kernel may take several launches, each from its own first block on.
   unsigned blocks[3];
   unsigned first_block;
+
+  // A small call splits the sum over views or slices into parts, so that it fills the GPU. Each
+  // part has its own output, `part_stride` floats after the one before, and `add_parts` adds them
+  // up.
+  unsigned parts;
+  int64_t part_stride;
+  unsigned summed_parts;  // these two are for `add_parts`, which itself has one part
+  const float* part_outputs;
+  Copies copies;
 
   // In the planar layout: the items in a group, and how the threads of a block stand.
   int width;
@@ -90,9 +104,8 @@ struct Arguments : Sizes {
   Packed volume_for_x;  // for planar rays that step along x: `volume`, or a copy with y faster
   Packed sinogram;
   Array output;
-  Line* lines;             // [geometries][views][u], for the planar ray-driven transpose
-  RayColumn* ray_columns;  // the same for the upright one
-  float* block_sums;       // [blocks][kViewCoefficients], of a geometry gradient
+  Line* lines;        // [geometries][views][u], for the planar ray-driven transpose
+  float* block_sums;  // [blocks][kViewCoefficients], of a geometry gradient
   Packing packing;
 };
 

@@ -53,11 +53,13 @@ class Wedge {
  public:
   int axis;
 
-  PYRONN_INLINE Wedge(const Arguments& a, const View& view, Span<float> u, Span<float> v) {
+  // The slices are those of one of the first `axes` axes.
+  PYRONN_INLINE Wedge(const Arguments& a, const View& view, Span<float> u, Span<float> v,
+                      int axes = kPlanes ? 3 : 2) {
     const Pixel<float> centre = pixel_at(view, 0.5f * (u.low + u.high), 0.5f * (v.low + v.high));
     const float x = magnitude(centre.combine(view.direction, 0)),
                 y = magnitude(centre.combine(view.direction, 1));
-    const float z = kPlanes ? magnitude(centre.combine(view.direction, 2)) : 0;
+    const float z = axes == 3 ? magnitude(centre.combine(view.direction, 2)) : 0;
     axis = z > x && z > y ? 2 : y > x ? 1 : 0;
     // A curved row bulges out of the plane through its ends.
     const float angle = (u.high - u.low) * view.arc;
@@ -105,35 +107,6 @@ class Wedge {
 // The centred coordinates within one cell of `count` cells from `first` on.
 PYRONN_INLINE Span<float> around(int first, int count, int n) {
   return {first - 1 - middle(n), first + count - middle(n)};
-}
-
-// Calls visit(axis, offset in the packed volume, shadow) for the voxels of the plane z = 0 whose
-// shadows may fall within a cell of kStrip detector columns from `u` on.
-template <class Visit>
-PYRONN_INLINE void for_each_voxel_behind(const Arguments& a, const View& view, int u,
-                                         const Visit& visit) {
-  const Wedge<false> wedge(a, view, around(u, kStrip, a.nu), {0, 0});
-  const int axis = wedge.axis, slices = size_along(a, axis);
-  const Packed volume = axis == 0 ? a.volume_for_x : a.volume;
-  const int64_t slice_stride = stride_along(volume, axis),
-                p_stride = stride_along(volume, 1 - axis);
-  // The forms with the slices' axis first.
-  const float across[3] = {view.across[axis], view.across[1 - axis], view.across[3]};
-  const float up[3] = {view.up[axis], view.up[1 - axis], view.up[3]};
-  const float depth[3] = {view.depth[axis], view.depth[1 - axis], view.depth[3]};
-  const float centre = middle(size_along(a, 1 - axis));
-  float t = -middle(slices);
-  for (int slice = 0; slice < slices; ++slice, t += 1) {
-    const Range ps = wedge.along_p(t);
-    float p = ps.begin - centre;
-    int64_t offset = slice * slice_stride + ps.begin * p_stride;
-    for (int k = ps.begin; k < ps.end; ++k, p += 1, offset += p_stride) {
-      const auto value = [&](const float (&form)[3]) {
-        return fmadd(p, form[1], fmadd(t, form[0], form[2]));
-      };
-      visit(axis, offset, divide_forms(view, a.optics, value(across), value(up), value(depth)));
-    }
-  }
 }
 
 }  // namespace pyronn::gpu

@@ -69,11 +69,17 @@ Context* Context::load() {
     call = "cuModuleGetFunction";
     result = driver().cuModuleGetFunction(&context->functions_[size_t(kernel)], module, name);
   };
-#define PYRONN_FIND(name) find(Kernel::name, "pyronn_" #name);
-  PYRONN_KERNELS(PYRONN_FIND)
+#define PYRONN_FIND(name, ...) find(Kernel::name, "pyronn_" #name);
+#define PYRONN_FIND_HELPER(name) PYRONN_FIND(name, )
+  PYRONN_HELPER_KERNELS(PYRONN_FIND_HELPER)
+  PYRONN_OPERATOR_KERNELS(PYRONN_FIND)
+#undef PYRONN_FIND_HELPER
 #undef PYRONN_FIND
   if (result == kNoBinaryForGpu) {
     return new Context("this build has no code for this GPU (the wheels need sm_60 or later)");
+  }
+  if (result == kInvalidImage) {
+    return new Context("the NVIDIA driver is too old to read this build's code");
   }
   if (result == kUnsupportedPtx) {
     return new Context("the NVIDIA driver is too old to compile this build's code for this GPU");
@@ -91,7 +97,7 @@ Context* Context::load() {
   return context.release();
 }
 
-// Each block owns its output, so launching them in parts changes no result.
+// Each block owns its output, so spreading them over launches changes no result.
 void Context::launch(Kernel kernel, int64_t blocks, double updates, Arguments arguments,
                      void* stream) const {
   if (blocks > kMaxBlocks) {
@@ -107,7 +113,8 @@ void Context::launch(Kernel kernel, int64_t blocks, double updates, Arguments ar
   void* parameters[] = {&arguments};
   for (int64_t first = 0; first < blocks; first += part) {
     // Windows submits launches in batches and times each batch whole. A query ends the batch.
-    if (first > 0 && has_time_limit_) driver().cuStreamQuery(as_stream(stream));
+    if (first > 0 && has_time_limit_ && !is_capturing(stream))
+      driver().cuStreamQuery(as_stream(stream));
     arguments.first_block = static_cast<unsigned>(first);
     PYRONN_CALL(cuLaunchKernel, functions_[static_cast<size_t>(kernel)],
                 static_cast<unsigned>(std::min(part, blocks - first)), 1, 1, kThreads, 1, 1, 0,
@@ -125,6 +132,22 @@ void Context::upload(void* device, const void* host, int64_t bytes, void* stream
     PYRONN_CALL(cuMemcpyHtoDAsync_v2, as_address(device) + done, slot, size, as_stream(stream));
     PYRONN_CALL(cuEventRecord, slot_free_[index], as_stream(stream));
   }
+}
+
+std::shared_ptr<const void> Context::place(const void* host, int64_t bytes, void* spare,
+                                           void* stream) {
+  const auto unowned = [](const void* address) {
+    return std::shared_ptr<const void>(std::shared_ptr<const void>(), address);
+  };
+  if (is_capturing(stream)) return unowned(tables_.for_graph(host, bytes, as_stream(stream)));
+  const auto upload_to = [&](void* device) { upload(device, host, bytes, stream); };
+  if (auto kept = tables_.for_stream(host, bytes, as_stream(stream), upload_to)) return kept;
+  upload_to(spare);
+  return unowned(spare);
+}
+
+void RelaxedCapture::exchange() {
+  if (const auto call = driver().cuThreadExchangeStreamCaptureMode) call(&other_mode_);
 }
 
 DeviceScope::DeviceScope(int ordinal) {
@@ -154,13 +177,10 @@ void copy_to_device(void* device, const void* host, int64_t bytes, void* stream)
 
 void synchronise_context() { check(driver().cuCtxSynchronize(), "cuCtxSynchronize"); }
 
-void require_no_capture(void* stream) {
-  int capturing = 0;
-  PYRONN_CALL(cuStreamIsCapturing, as_stream(stream), &capturing);
-  if (capturing) {
-    fail(Code::kInternal,
-         "the projectors cannot be captured in a CUDA graph; call them outside the capture");
-  }
+bool is_capturing(void* stream) {
+  int status = 0;
+  PYRONN_CALL(cuStreamIsCapturing, as_stream(stream), &status);
+  return status != 0;
 }
 
 }  // namespace pyronn::gpu

@@ -5,16 +5,11 @@
 #include <cstdint>
 #include <mutex>
 
-#include "cuda/arguments.h"
 #include "cuda/driver.h"
+#include "cuda/kernel_table.h"
+#include "cuda/resident.h"
 
 namespace pyronn::gpu {
-
-enum class Kernel {
-#define PYRONN_ENUMERATE(name) name,
-  PYRONN_KERNELS(PYRONN_ENUMERATE) kCount
-#undef PYRONN_ENUMERATE
-};
 
 class Context {
  public:
@@ -25,6 +20,8 @@ class Context {
   // functions below be called.
   const char* obstacle() const { return obstacle_; }
 
+  int multiprocessors() const { return multiprocessors_; }
+
   // Queues the blocks, in as many launches as it takes to keep each one short. `updates` estimates
   // the work of them all, as the number of interpolations.
   void launch(Kernel kernel, int64_t blocks, double updates, Arguments arguments,
@@ -33,6 +30,10 @@ class Context {
   // Queues a copy to the device. `host` may be freed on return.
   void upload(void* device, const void* host, int64_t bytes, void* stream);
 
+  // Makes a table readable by the work that is queued on the stream while the result is held. Only
+  // a table that the device does not have yet is uploaded, to `spare` if it cannot be kept there.
+  std::shared_ptr<const void> place(const void* host, int64_t bytes, void* spare, void* stream);
+
  private:
   explicit Context(const char* obstacle = nullptr) : obstacle_(obstacle) {}
   static Context* load();
@@ -40,6 +41,8 @@ class Context {
   const char* const obstacle_;
   std::array<CUfunc_st*, static_cast<size_t>(Kernel::kCount)> functions_{};
   int multiprocessors_ = 0, has_time_limit_ = 0;
+
+  ResidentTables tables_;
 
   // An asynchronous copy may read its source at any time until it is done. So uploads go through a
   // ring of page-locked slots, each with an event that tells when it is free again.
@@ -63,12 +66,25 @@ class DeviceScope {
   bool pushed_ = false;
 };
 
+// While a stream is being captured, CUDA refuses calls such as an allocation, even from other
+// threads, in case they belong in the graph. Ours do not, so this lifts that rule for its thread.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { exchange(); }
+  ~RelaxedCapture() { exchange(); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  void exchange();
+
+  int other_mode_ = kRelaxedCapture;
+};
+
 // These work on any driver. The copies follow the stream's earlier work, and wait until done.
 void copy_to_host(void* host, const void* device, int64_t bytes, void* stream);
 void copy_to_device(void* device, const void* host, int64_t bytes, void* stream);
 void synchronise_context();
-
-// A CUDA graph would replay a call with whatever views its slots of the ring hold by then.
-void require_no_capture(void* stream);
+bool is_capturing(void* stream);
 
 }  // namespace pyronn::gpu

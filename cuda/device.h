@@ -1,7 +1,7 @@
 // Arithmetic and indexing that all kernels share.
 #pragma once
 
-#include "cuda/tiles.h"
+#include "cuda/kernel_table.h"
 
 #define PYRONN_TARGET gpu
 #define PYRONN_INLINE __device__ __forceinline__
@@ -15,7 +15,25 @@ PYRONN_INLINE float magnitude(float a) { return fabsf(a); }
 PYRONN_INLINE float reciprocal(float a) { return __fdividef(1.0f, a); }
 PYRONN_INLINE float root(float a) { return sqrtf(a); }
 PYRONN_INLINE float round_down(float a) { return floorf(a); }
-PYRONN_INLINE float hat(float distance) { return __saturatef(1.0f - fabsf(distance)); }
+
+// Each of these is one instruction of a GPU, but nvcc makes two or three of the plain expression.
+#ifdef __CUDACC__
+PYRONN_INLINE float hat(float distance) {
+  float weight;
+  asm("abs.f32 %0, %1; sub.sat.ftz.f32 %0, 1.0, %0;" : "=&f"(weight) : "f"(distance));
+  return weight;
+}
+PYRONN_INLINE float fmadd_within_unit(float a, float b, float c) {
+  float result;
+  asm("fma.rn.sat.ftz.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
+  return result;
+}
+#else
+inline float fmadd_within_unit(float a, float b, float c) {
+  return fminf(fmaxf(fmaf(a, b, c), 0), 1);
+}
+inline float hat(float distance) { return fmadd_within_unit(-1, fabsf(distance), 1); }
+#endif
 
 }  // namespace pyronn::gpu
 
@@ -36,41 +54,84 @@ struct Split {
   float whole, fraction;
 
   PYRONN_INLINE explicit Split(float position) {
-    const float shifted = __fadd_rd(position, kShift);
-    bits = __float_as_int(shifted);
-    cell = static_cast<int>(bits - kShiftBits);
-    whole = shifted - kShift;
+    take_floor(__fadd_rd(position, kShift));
     fraction = position - whole;
   }
   PYRONN_INLINE Split(float position, float low, float high) : Split(clamp(position, low, high)) {}
   PYRONN_INLINE Split(float position, int n) : Split(position, -kBorder, static_cast<float>(n)) {}
+
+  // The position a * b, in no more instructions than one that is given.
+  PYRONN_INLINE static Split product(float a, float b) {
+    Split split(0);
+    split.take_floor(__fmaf_rd(a, b, kShift));
+    split.fraction = fmadd(a, b, -split.whole);
+    return split;
+  }
+
+ private:
+  PYRONN_INLINE void take_floor(float shifted) {
+    bits = __float_as_int(shifted);
+    cell = static_cast<int>(bits - kShiftBits);
+    whole = shifted - kShift;
+  }
 };
 
-// Contiguous cells, with one instruction for an address. Left to itself the compiler takes five,
-// since it adds the cell to the indices that the column came from.
+// Hides where an address came from. The compiler would otherwise add each index to the indices that
+// went into the address, and take five instructions for a load that needs one.
+PYRONN_INLINE uint64_t opaque(const float* address) {
+  uint64_t bits = reinterpret_cast<uint64_t>(address);
+#ifdef __CUDACC__
+  asm("" : "+l"(bits));
+#endif
+  return bits;
+}
+
+// Contiguous cells, which are indexed by the `bits` of a Split.
 class Column {
  public:
+  Column() = default;
   PYRONN_INLINE explicit Column(const float* cells)
-      : base_(reinterpret_cast<uint64_t>(cells) - uint64_t{kShiftBits} * sizeof(float)) {
-#ifdef __CUDACC__
-    asm("" : "+l"(base_));
-#endif
-  }
+      : base_(opaque(cells) - uint64_t{kShiftBits} * sizeof(float)) {}
 
-  PYRONN_INLINE float operator()(const Split& at, int tap) const {
-    return __ldg(reinterpret_cast<const float*>(base_ + uint64_t{at.bits} * sizeof(float)) + tap);
+  PYRONN_INLINE float operator()(unsigned bits, int tap) const {
+    return __ldg(reinterpret_cast<const float*>(base_ + uint64_t{bits} * sizeof(float)) + tap);
   }
+  PYRONN_INLINE float operator()(const Split& at, int tap) const { return (*this)(at.bits, tap); }
 
  private:
   uint64_t base_;
 };
 
+template <auto kConstant>
+struct Constant {
+  static constexpr auto kValue = kConstant;
+};
+
+// Compiles `body` once for each kind of optics, which keeps that choice out of its loops.
+template <class Body>
+PYRONN_INLINE void with_optics(Optics optics, const Body& body) {
+  if (optics == Optics::kParallel) return body(Constant<Optics::kParallel>{});
+  if (optics == Optics::kFlat) return body(Constant<Optics::kFlat>{});
+  if (optics == Optics::kFlatDistance) return body(Constant<Optics::kFlatDistance>{});
+  body(Constant<Optics::kCurved>{});
+}
+
+constexpr unsigned kAllLanes = 0xffffffff;
 PYRONN_INLINE int lane() { return threadIdx.x % kWarp; }
 PYRONN_INLINE int warp() { return threadIdx.x / kWarp; }
+
+// Where a slice with this number starts.
+PYRONN_INLINE int64_t start_of(const Array& array, int64_t slice) {
+  if (array.item_slices == 1) return slice * array.item_stride;
+  if (slice < array.item_slices) return slice * array.slice_stride;
+  const int64_t item = slice / array.item_slices;
+  return item * array.item_stride + (slice - item * array.item_slices) * array.slice_stride;
+}
 
 // Where a block works.
 struct Block {
   int at[3];
+  int part;
   int64_t group;  // over all geometries
 
   PYRONN_INLINE explicit Block(const Arguments& a) {
@@ -80,10 +141,18 @@ struct Block {
       at[k] = static_cast<int>(index % a.blocks[k]);
       index /= a.blocks[k];
     }
-    group = index;
+    part = static_cast<int>(index % a.parts);
+    group = index / a.parts;
   }
 
-  // The first cell of this thread along the first two axes of a SpatialTile, and that of its warp
+  // This block's part of the views or slices that a cell sums over.
+  PYRONN_INLINE Range share(const Arguments& a, Range whole) const {
+    const unsigned count = max(whole.end - whole.begin, 0);  // times the parts, it fits
+    return {whole.begin + static_cast<int>(count * part / a.parts),
+            whole.begin + static_cast<int>(count * (part + 1) / a.parts)};
+  }
+
+  // The first cell of this thread along the first two axes of a 3D Tile, and that of its warp
   // along the third.
   template <class Tile>
   PYRONN_INLINE int first0() const {
@@ -109,24 +178,26 @@ struct Block {
     return packed.data + group * packed.group_stride;
   }
 
-  // Inner cell k of this group in the caller's array; null past the geometry's last one.
-  PYRONN_INLINE float* slice(const Arguments& a, const Array& array, int inner, int k) const {
+  PYRONN_INLINE const float* column(const Packed& packed, int outer, int middle) const {
+    return input(packed) + outer * packed.outer_stride + middle * packed.middle_stride;
+  }
+  PYRONN_INLINE float* output(const Arguments& a) const {
+    return a.output.data + part * a.part_stride;
+  }
+
+  // The number of inner cell k of this group among all slices; -1 past the geometry's last one.
+  PYRONN_INLINE int64_t slice(const Arguments& a, int64_t geometry_slices, int inner, int k) const {
     const int64_t within = (group - geometry(a) * a.groups) * inner + k;
-    if (k >= inner || within >= array.geometry_slices) return nullptr;
-    const int64_t slice = geometry(a) * array.geometry_slices + within;
-    if (array.item_slices == 1) return array.data + slice * array.item_stride;
-    if (array.item_slices == inner)
-      return array.data + group * array.item_stride + k * array.slice_stride;
-    return array.data + slice / array.item_slices * array.item_stride +
-           slice % array.item_slices * array.slice_stride;
+    return k < inner && within < geometry_slices ? geometry(a) * geometry_slices + within : -1;
   }
 
   PYRONN_INLINE void write(const Arguments& a, int inner, int outer, int middle, int k,
                            float value) const {
-    if (float* start = slice(a, a.output, inner, k)) {
-      float& cell = start[outer * a.output.outer_stride + middle * a.output.middle_stride];
-      cell = a.add ? cell + value : value;
-    }
+    const Array& to = a.output;
+    const int64_t number = slice(a, to.geometry_slices, inner, k);
+    if (number < 0) return;
+    float& cell = output(a)[start_of(to, number) + outer * to.outer_stride + middle];
+    cell = a.add ? cell + value : value;
   }
 };
 

@@ -1,7 +1,5 @@
 #include "cuda/driver.h"
 
-#include <string_view>
-
 #include "src/core/error.h"
 #include "src/core/shared_library.h"
 
@@ -22,14 +20,19 @@ const Driver& driver() {
     if (!library) fail(Code::kInternal, "cannot open the CUDA driver, ", kDriver);
     const auto find = [&](const char* name) {
       void* address = find_symbol(library, name);
-      if (!address && std::string_view(name) != "cuCtxGetId") {
+      if (!address) {
         fail(Code::kInternal, "the CUDA driver lacks ", name, ": it must be 525 or newer");
       }
       return address;
     };
-#define PYRONN_FIND(name, parameters) reinterpret_cast<int(*) parameters>(find(#name)),
-    return Driver{PYRONN_DRIVER_FUNCTIONS(PYRONN_FIND, int, int, int)};
+    Driver found{};
+#define PYRONN_FIND(name, parameters) found.name = reinterpret_cast<int(*) parameters>(find(#name));
+    PYRONN_DRIVER_FUNCTIONS(PYRONN_FIND, int, int, int)
+    if (find_symbol(library, "cuCtxGetId")) {
+      PYRONN_NEWER_DRIVER_FUNCTIONS(PYRONN_FIND, int, int)
+    }
 #undef PYRONN_FIND
+    return found;
   }();
   return functions;
 }

@@ -1,8 +1,7 @@
 // The four operators for any 3D views.
 //
-// The layout is the upright one, with lanes along v or z, which stays nearly coalesced for the
-// slightly tilted views of a calibrated scanner. In the transposes a thread owns a small block of
-// cells, which share most of their candidates.
+// The layout is the upright one, with lanes along v or z. In the transposes a thread owns a small
+// block of cells, which share most of their candidates.
 #pragma once
 
 #include "cuda/candidates.h"
@@ -42,8 +41,8 @@ PYRONN_INLINE void for_each_sample(const Arguments& a, const float* volume, int 
 }
 
 // A thread owns a ray. Blocks: u, views, v.
+template <class Tile>
 PYRONN_INLINE void general_project(const Arguments& a) {
-  using Tile = GeneralProjectTile;
   const Block block(a);
   const int u = block.first0<Tile>(), v = block.first2<Tile>() + lane();
   if (u >= a.nu || v >= a.nv) return;
@@ -52,7 +51,8 @@ PYRONN_INLINE void general_project(const Arguments& a) {
 #pragma unroll
   for (int axis = 0; axis < 3; ++axis) {
     if (!(view.axes >> axis & 1)) continue;
-    const Path path(a, view, axis, v, u, true);
+    Path path(a, view, axis, v, u, true);
+    path.slices = block.share(a, path.slices);
     float sum = 0;
     for_each_sample(a, block.input(a.volume), axis, path,
                     [&](float, const Probe<float>& sample) { sum += sample.value; });
@@ -118,9 +118,10 @@ PYRONN_INLINE void add_rays(const Arguments& a, const View& view, const float* c
 template <int kAxis>
 PYRONN_INLINE void add_views(const Arguments& a, const Block& block, const float (&corner)[3],
                              float (&sums)[8]) {
-  const float* columns = block.input(a.sinogram);
-  for (int index = 0; index < a.views; ++index, columns += a.sinogram.outer_stride) {
+  const Range views = block.share(a, {0, a.views});
+  for (int index = views.begin; index < views.end; ++index) {
     const View& view = block.views(a)[index];
+    const float* columns = block.column(a.sinogram, index, 0);
     if (!(view.axes >> kAxis & 1)) continue;
     const Footprint bounds =
         reach_of<true>(view, a.optics, corner[0] + 0.5f, corner[1] + 0.5f, corner[2] + 0.5f, 0.5f);
@@ -134,8 +135,9 @@ PYRONN_INLINE void add_views(const Arguments& a, const Block& block, const float
 }
 
 // One axis. A thread owns 2 x 2 x 2 voxels. Blocks: x, y, z.
+template <class Tile>
 PYRONN_INLINE void general_backproject(const Arguments& a) {
-  using Tile = GeneralBackprojectTile;
+  static_assert(Tile::kCells0 == 2 && Tile::kCells1 == 2 && Tile::kCells2 == 2);
   const Block block(a);
   const int first[3] = {block.first0<Tile>(), block.first1<Tile>(),
                         block.first2<Tile>() + Tile::kCells2 * lane()};
@@ -153,38 +155,44 @@ PYRONN_INLINE void general_backproject(const Arguments& a) {
   }
 }
 
-// A thread owns kDepth voxels of a column. Blocks: x, y, z.
+// A thread owns a few voxels of a column. Blocks: x, y, z.
+template <class Tile>
 PYRONN_INLINE void general_voxel_backproject(const Arguments& a) {
-  using Tile = VoxelBackprojectTile;
   const Block block(a);
   const int i = block.first0<Tile>(), j = block.first1<Tile>();
   const int first = block.first2<Tile>() + lane();
   if (i >= a.n[0] || j >= a.n[1] || first >= a.n[2]) return;
-  const float* columns = block.input(a.sinogram);
+  constexpr int kDepth = Tile::kCells2;
+  const Range views = block.share(a, {0, a.views});
   float sums[kDepth] = {};
-  for (int index = 0; index < a.views; ++index, columns += a.sinogram.outer_stride) {
+  for (int index = views.begin; index < views.end; ++index) {
     const View& view = block.views(a)[index];
+    const float* columns = block.column(a.sinogram, index, 0);
     const float x = i - middle(a.n[0]), y = j - middle(a.n[1]);
     const float across = evaluate(view.across, x, y, 0.0f), up = evaluate(view.up, x, y, 0.0f);
     const float depth = evaluate(view.depth, x, y, 0.0f);
+    with_optics(a.optics, [&](auto optics) {
 #pragma unroll
-    for (int k = 0; k < kDepth; ++k) {
-      const float z = first + k * kWarp - middle(a.n[2]);
-      const Shadow<float> point =
-          divide_forms(view, a.optics, fmadd(z, view.across[2], across), fmadd(z, view.up[2], up),
-                       fmadd(z, view.depth[2], depth));
-      const Split u(point.u + middle(a.nu), a.nu), v(point.v + middle(a.nv), a.nv);
-      sums[k] =
-          fmadd(probe(columns, u, a.sinogram.middle_stride, v, 1).value, point.weight, sums[k]);
-    }
+      for (int k = 0; k < kDepth; ++k) {
+        const float z = first + k * kWarp - middle(a.n[2]);
+        const Shadow<float> point =
+            divide_forms(view, optics.kValue, fmadd(z, view.across[2], across),
+                         fmadd(z, view.up[2], up), fmadd(z, view.depth[2], depth));
+        const Split u(point.u + middle(a.nu), a.nu), v(point.v + middle(a.nv), a.nv);
+        sums[k] =
+            fmadd(probe(columns, u, a.sinogram.middle_stride, v, 1).value, point.weight, sums[k]);
+      }
+    });
   }
 #pragma unroll
   for (int k = 0; k < kDepth; ++k) block.write(a, a.n[2], j, i, first + k * kWarp, sums[k]);
 }
 
-// A thread owns kStrip x 2 pixels. Blocks: u, views, v.
+// A thread owns two rows of a strip of detector columns. Blocks: u, views, v.
+template <class Tile>
 PYRONN_INLINE void general_voxel_project(const Arguments& a) {
-  using Tile = GeneralVoxelProjectTile;
+  static_assert(Tile::kCells2 == 2);
+  constexpr int kStrip = Tile::kCells0;
   const Block block(a);
   const int u = block.first0<Tile>(), v = block.first2<Tile>() + Tile::kCells2 * lane();
   if (u >= a.nu || v >= a.nv) return;
@@ -192,10 +200,11 @@ PYRONN_INLINE void general_voxel_project(const Arguments& a) {
   const Wedge<true> wedge(a, view, around(u, kStrip, a.nu), around(v, 2, a.nv));
   const int axis = wedge.axis, p = p_axis(axis), q = q_axis(axis);
   const int64_t p_stride = stride_along(a.volume, p), q_stride = stride_along(a.volume, q);
-  const float* slice = block.input(a.volume);
+  const Range own = block.share(a, {0, size_along(a, axis)});
+  const float* slice = block.input(a.volume) + own.begin * stride_along(a.volume, axis);
   const float by_q[3] = {view.across[q], view.up[q], view.depth[q]};
   float sums[kStrip][2] = {};
-  for (int k = 0; k < size_along(a, axis); ++k, slice += stride_along(a.volume, axis)) {
+  for (int k = own.begin; k < own.end; ++k, slice += stride_along(a.volume, axis)) {
     const float t = k - middle(size_along(a, axis));
     const Range ps = wedge.along_p(t), qs = wedge.along_q(t);
     for (int i = ps.begin; i < ps.end; ++i) {

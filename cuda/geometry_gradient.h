@@ -153,4 +153,21 @@ PYRONN_INLINE void voxel_gradient(const Arguments& a) {
   write_block_sum(a, gradient);
 }
 
+template <class Tile>
+PYRONN_INLINE void planar_ray_gradient(const Arguments& a) {
+  ray_gradient<Tile::kCells2>(a);
+}
+template <class Tile>
+PYRONN_INLINE void planar_voxel_gradient(const Arguments& a) {
+  voxel_gradient<Tile::kCells2>(a);
+}
+template <class Tile>
+PYRONN_INLINE void general_ray_gradient(const Arguments& a) {
+  ray_gradient<0>(a);
+}
+template <class Tile>
+PYRONN_INLINE void general_voxel_gradient(const Arguments& a) {
+  voxel_gradient<0>(a);
+}
+
 }  // namespace pyronn::gpu

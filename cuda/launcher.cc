@@ -1,123 +1,105 @@
-// Lays out scratch memory, and queues a call's few kernels: repack, a table for the ray-driven
-// transpose, and the operator over all views and items.
+// Lays out scratch memory, and queues a call's few kernels: one repacks the input, one applies the
+// operator to all views and items, and one adds up the parts of a call that was split.
 #include "cuda/launcher.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
+#include "cuda/choice.h"
 #include "cuda/context.h"
-#include "cuda/tiles.h"
 #include "src/core/vector_gradient.h"
 
 namespace pyronn {
 namespace gpu {
 namespace {
 
-int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
-
-// The widest group of 2D items that wastes at most a quarter of the work on empty places.
-int width_for(int64_t items) {
-  if (items <= 4) return items == 1 ? 1 : 4;
-  int width = 64;
-  while (width > 8 && 3 * ceil_div(items, width) * width > 4 * items) width /= 2;
-  return width;
-}
-
-// The kernels for one layout of the data.
-struct KernelSet {
-  int items_per_thread;
-  Kernel project, backproject, voxel_backproject, voxel_project, ray_gradient, voxel_gradient;
-};
-
-// clang-format off
-#define PYRONN_SET(items, operators, gradients)                                      \
-  KernelSet{items, Kernel::operators##_project, Kernel::operators##_backproject,     \
-            Kernel::operators##_voxel_backproject, Kernel::operators##_voxel_project, \
-            Kernel::gradients##_ray_gradient, Kernel::gradients##_voxel_gradient}
-// clang-format on
-
-KernelSet kernels_for(Layout layout, int width) {
-  if (layout == Layout::kUpright) return PYRONN_SET(1, upright, general);
-  if (layout != Layout::kPlanar) return PYRONN_SET(1, general, general);
-  if (width == 1) return PYRONN_SET(1, planar1, planar1);
-  if (width == 4) return PYRONN_SET(4, planar4, planar4);
-  return PYRONN_SET(8, planar8, planar8);  // wider groups take several threads for each cell
-}
-#undef PYRONN_SET
-
 // The two kinds of array. A volume with y faster has its outer and middle strides swapped.
 enum class Kind { kVolume, kVolumeWithYFaster, kSinogram };
+
+// The table of Copies::links.
+std::vector<int> links_of(const Symmetry& symmetry, int views, bool projects) {
+  std::vector<int> links(projects ? 2 * views : symmetry.targets.size(), -1);
+  for (int k = 0; k < static_cast<int>(symmetry.targets.size()); ++k) {
+    const auto [view, reversed] = symmetry.targets[k];
+    if (view < 0) continue;
+    const int place = projects ? 2 * view + (links[2 * view] >= 0) : k;
+    links[place] = 2 * (projects ? k : view) + reversed;
+  }
+  return links;
+}
 
 // Queues one call. Its scratch memory is reserved piece by piece, and then allocated once.
 class Launcher {
  public:
-  Launcher(const Plan& plan, const GpuQueue& queue)
-      : plan_(plan),
+  // With a symmetry the kernels see its reduced scan, and each copy is an item.
+  Launcher(Task task, const Plan& whole, const Symmetry* symmetry, const GpuQueue& queue)
+      : whole_(whole),
+        symmetry_(symmetry),
+        plan_(symmetry ? symmetry->reduced : whole),
         queue_(queue),
         context_(Context::current()),
         stream_(queue.stream.value_or(nullptr)),
-        planar_(plan.layout == Layout::kPlanar),
-        items_(plan.batch * plan.slices / plan.geometries),
-        width_(planar_ ? width_for(items_) : 1),
-        kernels_(kernels_for(plan.layout, width_)),
-        threads_per_cell_(width_ / kernels_.items_per_thread),
-        groups_(plan.geometries * ceil_div(items_, width_)) {
-    static_cast<Sizes&>(arguments_) = plan.sizes;
-    arguments_.optics = plan.optics;
-    arguments_.groups = groups_ / plan.geometries;
+        planar_(plan_.layout == Layout::kPlanar),
+        items_(whole.batch * whole.slices / whole.geometries * (symmetry ? symmetry->copies() : 1)),
+        width_(planar_ ? width_for(plan_, items_) : 1),
+        variant_(choose_variant(task, plan_, width_, queue.kernel)),
+        threads_per_cell_(planar_ ? width_ / variant_.tile.cells[2] : 1),
+        groups_(plan_.geometries * ceil_div(items_, width_)) {
+    static_cast<Sizes&>(arguments_) = plan_.sizes;
+    arguments_.optics = plan_.optics;
+    arguments_.groups = groups_ / plan_.geometries;
     arguments_.width = width_;
     arguments_.thread_columns = std::max(kWarp / threads_per_cell_, 8);
     arguments_.thread_rows = kThreads / threads_per_cell_ / arguments_.thread_columns;
-    reserve(plan.views.size() * sizeof(View));
+    reserve_table(plan_.views, arguments_.views_of);
   }
 
-  void make_sinogram(Operator op, const float* volume, float* sinogram) {
+  void use_wedges(const std::vector<WedgeView>& wedges) {
+    reserve_table(wedges, arguments_.wedges);
+  }
+
+  void apply(Operator op, const float* input, float* output) {
+    const bool projects = makes_sinogram(op);
+    const Kind given = projects ? Kind::kVolume : Kind::kSinogram,
+               made = projects ? Kind::kSinogram : Kind::kVolume;
+    const bool is_packed = variant_.family != Family::kWedge;
+    const Copy copy = is_packed ? reserve_copy(given) : Copy{};
     // Narrow groups get a second copy, so that neighbouring rays always read neighbouring cells.
-    const bool twice = planar_ && width_ < kWarp;
-    const Copy copy = reserve_copy(Kind::kVolume);
+    const bool twice = planar_ && projects && width_ < kWarp;
     const Copy copy_for_x = twice ? reserve_copy(Kind::kVolumeWithYFaster) : copy;
-    run([&] {
-      arguments_.volume = pack(copy, volume);
-      arguments_.volume_for_x = twice ? pack(copy_for_x, volume) : arguments_.volume;
-      arguments_.output = array_of(Kind::kSinogram, sinogram);
-      op == Operator::kProject ? project() : voxel_project();
-    });
-  }
+    const bool has_lines = planar_ && op == Operator::kBackproject;
+    const int64_t lines = reserve(has_lines * plan_.views.size() * plan_.sizes.nu * kLineRecord);
+    if (symmetry_) use_symmetry(projects);
+    const int parts = parts_for(made);
+    const bool is_summed = parts > 1 || symmetry_;
+    arguments_.part_stride = plan_.geometries * items_ * cells_of(plan_, made);
+    const int64_t part_outputs =
+        reserve(is_summed * parts * arguments_.part_stride * sizeof(float));
 
-  void voxel_backproject(const float* sinogram, float* volume) {
-    const Copy copy = reserve_copy(Kind::kSinogram);
     run([&] {
-      arguments_.sinogram = pack(copy, sinogram);
-      arguments_.output = array_of(Kind::kVolume, volume);
-      const Kernel kernel = kernels_.voxel_backproject;
-      planar_
-          ? launch_planar<PlanarVoxelBackprojectTile>(kernel, Kind::kVolume, voxel_updates())
-          : launch_spatial<VoxelBackprojectTile>(kernel, axes_of(Kind::kVolume), voxel_updates());
-    });
-  }
-
-  void backproject(const float* sinogram, float* volume) {
-    const Copy copy = reserve_copy(Kind::kSinogram);
-    const int64_t columns = static_cast<int64_t>(plan_.views.size()) * plan_.sizes.nu;
-    const int64_t record = planar_ ? kLineRecord : is_upright() ? kColumnRecord : 0;
-    const int64_t table = reserve(columns * record);
-    run([&] {
-      arguments_.output = array_of(Kind::kVolume, volume);
-      if (planar_) {
-        arguments_.sinogram = pack(copy, sinogram);
-        arguments_.lines = scratch_at<Line>(table);
-        launch_table(Kernel::line_table);
-        return launch_planar<PlanarBackprojectTile>(kernels_.backproject, Kind::kVolume,
-                                                    transposed_updates());
+      const Array whole_output = array_of(whole_, made, output);
+      arguments_.output = whole_output;
+      if (symmetry_) arguments_.output = array_of(plan_, made, nullptr, items_);
+      if (is_summed) arguments_.output.data = scratch_at<float>(part_outputs);
+      const Packed packed = is_packed
+                                ? packed_at(copy)
+                                : Packed{const_cast<float*>(input), cells_of(plan_, given), 0, 0};
+      (projects ? arguments_.volume : arguments_.sinogram) = packed;
+      if (twice) arguments_.packing.also_to = packed_at(copy_for_x);
+      arguments_.volume_for_x = twice ? arguments_.packing.also_to : arguments_.volume;
+      if (has_lines) {
+        arguments_.lines = scratch_at<Line>(lines);
+        launch(Kernel::line_table, {ceil_div(plan_.sizes.nu, kThreads), plan_.sizes.views, 1},
+               plan_.geometries, 1.0 * plan_.views.size() * plan_.sizes.nu);
       }
-      arguments_.ray_columns = scratch_at<RayColumn>(table);
-      // In 3D the rays that step along each axis are back projected in a pass of their own.
-      for (int axis = 0; axis < 3; ++axis) {
-        if (!(plan_.axes >> axis & 1)) continue;
-        arguments_.axis = axis;
-        backproject_along_axis(copy, sinogram);
-        arguments_.add = 1;
+      if (op == Operator::kBackproject && !planar_) {
+        backproject_by_axes(copy, input, parts);
+      } else {
+        if (is_packed) pack(copy, input);
+        launch(variant_.kernel, blocks_of(made), groups_, updates_of(op), parts);
       }
+      if (is_summed) add_parts(parts, made, whole_output);
     });
   }
 
@@ -134,35 +116,17 @@ class Launcher {
       arguments_.volume = pack(volume_copy, volume);
       arguments_.sinogram = pack(sinogram_copy, sinogram);
       arguments_.block_sums = scratch_at<float>(start);
-      launch(is_ray_driven(op) ? kernels_.ray_gradient : kernels_.voxel_gradient,
-             {shares, plan_.sizes.views, 1}, plan_.geometries, updates);
+      launch(variant_.kernel, {shares, plan_.sizes.views, 1}, plan_.geometries, updates);
       copy_to_host(sums.data(), arguments_.block_sums, sums.size() * sizeof(float), stream_);
     });
     std::vector<ViewGradient> totals(views);
-    for (size_t k = 0; k < sums.size(); ++k)
-      totals[k / kViewCoefficients / shares][k % kViewCoefficients] += sums[k];
+    const float* sum = sums.data();
+    for (ViewGradient& total : totals) {
+      for (int64_t share = 0; share < shares; ++share) {
+        for (int k = 0; k < kViewCoefficients; ++k) total[k] += *sum++;
+      }
+    }
     return totals;
-  }
-
-  // Their kernels need no repacking.
-  void run_wedges(Operator op, const std::vector<WedgeView>& wedges, const float* input,
-                  float* output) {
-    const int64_t bytes = wedges.size() * sizeof(WedgeView), table = reserve(bytes);
-    const Sizes& s = plan_.sizes;
-    run([&] {
-      context_.upload(scratch_ + table, wedges.data(), bytes, stream_);
-      arguments_.wedges = scratch_at<WedgeView>(table);
-      arguments_.volume = {const_cast<float*>(input), plan_.volume_cells(), 0, 0};
-      arguments_.sinogram = {const_cast<float*>(input), plan_.sinogram_cells(), 0, 0};
-      arguments_.output = array_of(makes_sinogram(op) ? Kind::kSinogram : Kind::kVolume, output);
-      constexpr double kCostOfASample = 4;  // it has its confidences, beside its value
-      makes_sinogram(op)
-          ? launch(Kernel::wedge_project, {ceil_div(plan_.view_cells(), kThreads), s.views, 1},
-                   groups_, 4 * kCostOfASample * transposed_updates())
-          : launch(Kernel::wedge_backproject,
-                   {ceil_div(int64_t{s.n[0]} * s.n[1], kThreads), s.n[2], 1}, groups_,
-                   kCostOfASample * voxel_updates());
-    });
   }
 
  private:
@@ -170,6 +134,14 @@ class Launcher {
   struct Copy {
     Kind kind;
     int64_t start;
+  };
+
+  // Data from the host that the kernels read. It has room in the scratch memory, in case the
+  // context cannot keep it.
+  struct Table {
+    const void* host;
+    int64_t bytes, spare;
+    std::function<void(const void*)> set_address;
   };
 
   using Triple = std::array<int64_t, 3>;
@@ -181,9 +153,11 @@ class Launcher {
     // The allocator's memory may still be in use by kernels that its owner has queued.
     if (!queue_.stream) synchronise_context();
     try {
-      if (!plan_.views.empty())
-        context_.upload(scratch_, plan_.views.data(), plan_.views.size() * sizeof(View), stream_);
-      arguments_.views_of = scratch_at<View>(0);
+      std::vector<std::shared_ptr<const void>> held;
+      for (const Table& table : tables_) {
+        held.push_back(context_.place(table.host, table.bytes, scratch_ + table.spare, stream_));
+        table.set_address(held.back().get());
+      }
       body();
     } catch (...) {
       if (!queue_.stream) synchronise_context();
@@ -192,35 +166,52 @@ class Launcher {
     if (!queue_.stream) synchronise_context();
   }
 
-  void project() {
-    const Kernel kernel = kernels_.project;
-    if (planar_) return launch_planar<PlanarProjectTile>(kernel, Kind::kSinogram, ray_updates());
-    const Triple axes = axes_of(Kind::kSinogram);
-    is_upright() ? launch_spatial<UprightProjectTile>(kernel, axes, ray_updates())
-                 : launch_spatial<GeneralProjectTile>(kernel, axes, ray_updates());
+  void use_symmetry(bool projects) {
+    Copies& copies = arguments_.copies;
+    copies = {symmetry_->copies(), 0, symmetry_->height, whole_.sizes.views, nullptr};
+    for (int c = 0; c < copies.count; ++c) copies.maps |= symmetry_->maps[c] << 3 * c;
+    links_ = links_of(*symmetry_, copies.views, projects);
+    reserve_table(links_, copies.links);
   }
 
-  void voxel_project() {
-    const Kernel kernel = kernels_.voxel_project;
-    const double updates = transposed_updates();
-    if (planar_) return launch_planar<PlanarVoxelProjectTile>(kernel, Kind::kSinogram, updates);
-    const Triple axes = axes_of(Kind::kSinogram);
-    is_upright() ? launch_spatial<UprightVoxelProjectTile>(kernel, axes, updates)
-                 : launch_spatial<GeneralVoxelProjectTile>(kernel, axes, updates);
-  }
-
-  void backproject_along_axis(const Copy& copy, const float* sinogram) {
-    Triple axes = axes_of(Kind::kVolume);
-    if (!is_upright()) {
-      arguments_.sinogram = pack(copy, sinogram, Packing::kGeneralLength);
-      return launch_spatial<GeneralBackprojectTile>(kernels_.backproject, axes,
-                                                    transposed_updates());
+  // The rays that step along each axis are back projected in a pass of their own.
+  void backproject_by_axes(const Copy& copy, const float* sinogram, int parts) {
+    const bool is_upright = variant_.family == Family::kUpright;
+    if (is_upright) pack(copy, sinogram, Packing::kUprightLength);  // this serves both passes
+    for (int axis = 0; axis < 3; ++axis) {
+      if (!(plan_.axes >> axis & 1)) continue;
+      arguments_.axis = axis;
+      if (!is_upright) pack(copy, sinogram, Packing::kGeneralLength);
+      const bool swapped = axis == 1 && variant_.family != Family::kGeneral;
+      launch(variant_.kernel, blocks_of(Kind::kVolume, swapped), groups_,
+             updates_of(Operator::kBackproject), parts);
+      arguments_.add = 1;
     }
-    // One copy serves both passes.
-    if (!arguments_.add) arguments_.sinogram = pack(copy, sinogram, Packing::kUprightLength);
-    if (arguments_.axis == 1) std::swap(axes[0], axes[1]);
-    launch_table(Kernel::column_table);
-    launch_spatial<UprightBackprojectTile>(kernels_.backproject, axes, transposed_updates());
+  }
+
+  // Enough parts to fill the GPU twice over, but each with enough steps to pay for its output.
+  int parts_for(Kind made) const {
+    constexpr int64_t kLeastSteps = 16, kMostParts = 32, kWaves = 2;
+    const Sizes& s = plan_.sizes;
+    const Triple blocks = blocks_of(made);
+    const int64_t steps = made == Kind::kVolume ? s.views : std::max(s.n[0], s.n[1]);
+    const int64_t wanted = kWaves * variant_.resident_blocks * context_.multiprocessors();
+    const int64_t parts = ceil_div(wanted, blocks[0] * blocks[1] * blocks[2] * groups_);
+    return static_cast<int>(
+        std::max<int64_t>(std::min({parts, steps / kLeastSteps, kMostParts}), 1));
+  }
+
+  void add_parts(int parts, Kind made, const Array& output) {
+    arguments_.summed_parts = parts;
+    arguments_.part_outputs = arguments_.output.data;
+    arguments_.output = output;
+    const Sizes& s = whole_.sizes;
+    const bool is_volume = made == Kind::kVolume;
+    const Triple blocks = symmetry_ ? Triple{ceil_div(is_volume ? s.n[0] : s.nu, kSumColumns),
+                                             ceil_div(is_volume ? s.n[1] : s.views, kSumRows),
+                                             whole_.batch * whole_.slices}
+                                    : Triple{ceil_div(arguments_.part_stride, kThreads), 1, 1};
+    launch(Kernel::add_parts, blocks, 1, 1.0 * parts * arguments_.part_stride);
   }
 
   // Enough blocks to fill the GPU, but each with enough work to pay for its sum, and none so much
@@ -245,11 +236,20 @@ class Launcher {
     return busy_cells(Kind::kSinogram) * *std::max_element(plan_.sizes.n, plan_.sizes.n + 3);
   }
   double voxel_updates() const { return busy_cells(Kind::kVolume) * plan_.sizes.views; }
-  // Each output cell of a transpose looks at every view or slice, and takes every sample there.
-  double transposed_updates() const { return ray_updates() + voxel_updates(); }
+  double updates_of(Operator op) const {
+    // A wedge's sample has its confidences, beside its value.
+    const double cost_of_a_sample = variant_.family == Family::kWedge ? 4 : 1;
+    if (op == Operator::kProject) return ray_updates();
+    if (op == Operator::kVoxelBackproject) return cost_of_a_sample * voxel_updates();
+    // Each output cell of a transpose looks at every view or slice, and takes every sample there.
+    return cost_of_a_sample * (ray_updates() + voxel_updates());
+  }
 
-  bool is_upright() const { return plan_.layout == Layout::kUpright; }
   int inner_border() const { return planar_ ? 0 : kInnerBorder; }
+
+  static int64_t cells_of(const Plan& plan, Kind kind) {
+    return kind == Kind::kSinogram ? plan.sinogram_cells() : plan.volume_cells();
+  }
 
   Extent extent_of(Kind kind) const {
     const Sizes& s = plan_.sizes;
@@ -257,21 +257,28 @@ class Launcher {
     return {s.n[1], s.n[0], planar_ ? width_ : s.n[2]};
   }
 
-  // In the order of cuda/tiles.h.
-  Triple axes_of(Kind kind) const {
+  // The blocks that cover one group of the output. With `swapped`, the tile's first axis is y.
+  Triple blocks_of(Kind kind, bool swapped = false) const {
     const Extent n = extent_of(kind);
-    return {n.middle, n.outer, n.inner};
+    const auto& [cells, warps0] = variant_.tile;
+    Triple threads{warps0, kWarps / warps0, kWarp};
+    if (planar_) threads = {arguments_.thread_columns, arguments_.thread_rows, threads_per_cell_};
+    if (variant_.family == Family::kWedge) threads = {kWarp, kWarps, 1};
+    return {ceil_div(swapped ? n.outer : n.middle, threads[0] * cells[0]),
+            ceil_div(swapped ? n.middle : n.outer, threads[1] * cells[1]),
+            ceil_div(n.inner, threads[2] * cells[2])};
   }
 
-  Array array_of(Kind kind, const float* data) const {
-    const Sizes& s = plan_.sizes;
-    const int slices = planar_ ? plan_.slices : extent_of(kind).inner;
+  // A dense array of a plan's batch, or of this many items for each geometry.
+  Array array_of(const Plan& plan, Kind kind, const float* data, int64_t items = 0) const {
+    const Sizes& s = plan.sizes;
+    const int slices = planar_ ? plan.slices : extent_of(kind).inner;
     const int64_t plane = int64_t{s.n[0]} * s.n[1], view = int64_t{slices} * s.nu;
-    const int64_t geometry_slices = plan_.batch / plan_.geometries * slices;
+    const int64_t geometry_slices = (items ? items : plan.batch / plan.geometries) * slices;
     float* cells = const_cast<float*>(data);
     if (kind == Kind::kSinogram)
-      return {cells, s.views * view, s.nu, view, 1, slices, geometry_slices};
-    return {cells, slices * plane, plane, s.n[0], 1, slices, geometry_slices};
+      return {cells, s.views * view, s.nu, view, slices, geometry_slices};
+    return {cells, slices * plane, plane, s.n[0], slices, geometry_slices};
   }
 
   Packed strides_of(Kind kind) const {
@@ -293,66 +300,67 @@ class Launcher {
   }
 
   template <class T>
+  void reserve_table(const std::vector<T>& host, const T*& address) {
+    if (host.empty()) return;
+    const int64_t bytes = host.size() * sizeof(T);
+    tables_.push_back({host.data(), bytes, reserve(bytes),
+                       [&address](const void* found) { address = static_cast<const T*>(found); }});
+  }
+
+  template <class T>
   T* scratch_at(int64_t start) const {
     return reinterpret_cast<T*>(scratch_ + start);
   }
 
-  Packed pack(const Copy& copy, const float* data, Packing::Factor factor = Packing::kOne) {
+  Packed packed_at(const Copy& copy) const {
     Packed to = strides_of(copy.kind);
     to.data = scratch_at<float>(copy.start) + kBorder * (to.outer_stride + to.middle_stride) +
               inner_border();
+    return to;
+  }
+
+  Packed pack(const Copy& copy, const float* data, Packing::Factor factor = Packing::kOne) {
     const Extent n = extent_of(copy.kind);
-    const int inner_tile = planar_ ? std::min(n.inner, kWarp) : kWarp;
-    const int middle_tile = kPackTile / inner_tile;
-    arguments_.packing = {
-        array_of(copy.kind, data), to, n, inner_border(), inner_tile, middle_tile, factor};
+    const int inner_tile = planar_ ? width_ : kWarp, middle_tile = kPackTile / inner_tile;
+    Packing& packing = arguments_.packing;
+    packing = {array_of(whole_, copy.kind, data),
+               packed_at(copy),
+               packing.also_to,
+               copy.kind == Kind::kSinogram,
+               n,
+               inner_border(),
+               inner_tile,
+               middle_tile,
+               factor};
     launch(Kernel::pack,
            {ceil_div(n.inner + 2 * inner_border(), inner_tile),
             ceil_div(n.middle + 2 * kBorder, middle_tile), n.outer + 2 * kBorder},
            groups_, busy_cells(copy.kind));
-    return to;
+    return packing.to;
   }
 
-  // A thread for each detector column of each view.
-  void launch_table(Kernel kernel) {
-    launch(kernel, {ceil_div(plan_.sizes.nu, kThreads), plan_.sizes.views, 1}, plan_.geometries,
-           static_cast<double>(plan_.views.size()) * plan_.sizes.nu);
-  }
-
-  template <class Tile>
-  void launch_planar(Kernel kernel, Kind output, double updates) {
-    const Triple axes = axes_of(output);
-    launch(kernel,
-           {ceil_div(axes[0], arguments_.thread_columns * Tile::kCells0),
-            ceil_div(axes[1], arguments_.thread_rows * Tile::kCells1), 1},
-           groups_, updates);
-  }
-
-  template <class Tile>
-  void launch_spatial(Kernel kernel, const Triple& axes, double updates) {
-    launch(kernel,
-           {ceil_div(axes[0], Tile::kSize0), ceil_div(axes[1], Tile::kSize1),
-            ceil_div(axes[2], Tile::kSize2)},
-           groups_, updates);
-  }
-
-  void launch(Kernel kernel, const Triple& blocks, int64_t groups, double updates) {
+  void launch(Kernel kernel, const Triple& blocks, int64_t groups, double updates, int parts = 1) {
     std::copy(blocks.begin(), blocks.end(), arguments_.blocks);
-    context_.launch(kernel, blocks[0] * blocks[1] * blocks[2] * groups, updates, arguments_,
+    arguments_.parts = parts;
+    context_.launch(kernel, blocks[0] * blocks[1] * blocks[2] * parts * groups, updates, arguments_,
                     stream_);
   }
 
-  const Plan& plan_;
+  const Plan& whole_;
+  const Symmetry* const symmetry_;
+  const Plan& plan_;  // the scan that the kernels see
   const GpuQueue& queue_;
   Context& context_;
   void* const stream_;
   const bool planar_;
   const int64_t items_;  // of a geometry; in the planar layout each slice is an item
   const int width_;      // the items in a group
-  const KernelSet kernels_;
+  const Variant& variant_;
   const int threads_per_cell_;
   const int64_t groups_;  // over all geometries
   Arguments arguments_{};
+  std::vector<Table> tables_;
+  std::vector<int> links_;
   int64_t bytes_ = 0;
   char* scratch_ = nullptr;
 };
@@ -360,18 +368,20 @@ class Launcher {
 }  // namespace
 }  // namespace gpu
 
-void run_on_gpu(Operator op, const Plan& plan, const float* input, float* output,
+void run_on_gpu(Operator op, const PreparedPlan& prepared, const float* input, float* output,
                 const GpuQueue& queue) {
+  const auto& [plan, symmetries] = prepared;
   if (plan.batch == 0) return;
-  gpu::Launcher launcher(plan, queue);
-  if (makes_sinogram(op)) return launcher.make_sinogram(op, input, output);
-  if (is_ray_driven(op)) return launcher.backproject(input, output);
-  launcher.voxel_backproject(input, output);
+  const Symmetry* symmetry = gpu::choose_symmetry(plan, symmetries);
+  gpu::Launcher(static_cast<gpu::Task>(op), plan, symmetry, queue).apply(op, input, output);
 }
 
 void run_on_gpu(Operator op, const WedgePlan& plan, const float* input, float* output,
                 const GpuQueue& queue) {
-  if (plan.batch > 0) gpu::Launcher(plan, queue).run_wedges(op, plan.wedges, input, output);
+  if (plan.batch == 0) return;
+  gpu::Launcher launcher(static_cast<gpu::Task>(op), plan, nullptr, queue);
+  launcher.use_wedges(plan.wedges);
+  launcher.apply(op, input, output);
 }
 
 void geometry_gradient_on_gpu(Operator op, const Scan& scan, const float* volume,
@@ -379,9 +389,11 @@ void geometry_gradient_on_gpu(Operator op, const Scan& scan, const float* volume
   Plan plan = make_plan(scan);
   // A stack of slices can be tilted, which the planar kernels do not see.
   if (plan.slices > 1) plan = make_plan(scan, Layout::kUpright);
+  const gpu::Task task = is_ray_driven(op) ? gpu::Task::kRayGradient : gpu::Task::kVoxelGradient;
   pull_back(scan,
-            plan.batch > 0 ? gpu::Launcher(plan, queue).differentiate(op, volume, sinogram)
-                           : std::vector<ViewGradient>(plan.views.size()),
+            plan.batch > 0
+                ? gpu::Launcher(task, plan, nullptr, queue).differentiate(op, volume, sinogram)
+                : std::vector<ViewGradient>(plan.views.size()),
             gradient);
 }
 

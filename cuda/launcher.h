@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "src/core/plan_cache.h"
 #include "src/core/wedge_plan.h"
 
 namespace pyronn {
@@ -16,10 +17,12 @@ struct GpuQueue {
   // The stream that orders the caller's work. Without one, a call waits for the whole context
   // before it starts and again before it returns.
   std::optional<void*> stream;
+  // The name of a row in cuda/kernel_table.h, for tests and benchmarks; null for the fastest.
+  const char* kernel = nullptr;
 };
 
 // `input` and `output` are in device memory.
-void run_on_gpu(Operator op, const Plan& plan, const float* input, float* output,
+void run_on_gpu(Operator op, const PreparedPlan& prepared, const float* input, float* output,
                 const GpuQueue& queue);
 void run_on_gpu(Operator op, const WedgePlan& plan, const float* input, float* output,
                 const GpuQueue& queue);

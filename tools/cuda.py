@@ -20,7 +20,7 @@ class Cuda(NamedTuple):
     summary: str
     nvcc: str = ""  # empty for a build without CUDA
     version: str = ""
-    flags: tuple[str, ...] = ()  # those that name the architectures
+    flags: tuple[str, ...] = ()  # the architectures, and -lineinfo if it was asked for
 
 
 def find_nvcc(preferred: Path | None = None) -> str | None:
@@ -84,10 +84,12 @@ def choose(request: str | None = None, preferred: Path | None = None) -> Cuda:
 
 
 def _with_kernels(nvcc: str, version: str, numbers: list[int]) -> Cuda:
-    # The kernels use nothing that is newer than Volta, so one PTX serves from there on. That
-    # halves the build.
-    shared = min((number for number in numbers if number >= 70), default=numbers[-1])
-    flags = [f"-gencode=arch=compute_{min(n, shared)},code=sm_{n}" for n in numbers]
-    flags.append(f"-gencode=arch=compute_{shared},code=compute_{shared}")
+    flags = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in numbers]
+    # A driver compiles this PTX for any later GPU that has no machine code. Volta's is the oldest
+    # that does not hold those GPUs to Pascal's way of scheduling a warp.
+    oldest = min((number for number in numbers if number >= 70), default=numbers[-1])
+    flags.append(f"-gencode=arch=compute_{oldest},code=compute_{oldest}")
+    if os.environ.get("PYRONN_CUDA_LINEINFO") == "1":
+        flags.append("-lineinfo")
     names = ", ".join(f"sm_{number}" for number in numbers)
     return Cuda(f"CUDA kernels for {names} and PTX (nvcc {version})", nvcc, version, tuple(flags))

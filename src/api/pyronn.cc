@@ -127,9 +127,16 @@ class CheckedCall {
     require(target.has_stream || !(target.vectors_on_device || target.gradient_on_device),
             "vectors or their gradient on the device need a stream, got none");
     const gpu::DeviceScope scope(target.device);
-    if (target.has_stream) gpu::require_no_capture(target.stream);
+    const gpu::RelaxedCapture relaxed;
     gpu::Context& context = gpu::Context::current();
-    const GpuQueue queue = queue_of(target);
+    const char* waits = context.obstacle()         ? "a call that falls back to the CPU"
+                        : operation_.is_gradient   ? "a gradient by the geometry"
+                        : target.vectors_on_device ? "a geometry that is computed on the GPU"
+                                                   : nullptr;
+    if (waits && target.has_stream && gpu::is_capturing(target.stream))
+      fail(Code::kInternal, waits, " cannot be captured in a CUDA graph, as it needs the host");
+    GpuQueue queue = queue_of(target);
+    if (choice_) queue.kernel = choice_->instruction_set;
     void* stream = queue.stream.value_or(nullptr);
 
     scan_.vectors = static_cast<const double*>(inputs[vectors_index_]);
@@ -148,7 +155,7 @@ class CheckedCall {
                         static_cast<float*>(output), queue);
     }
     if (!operation_.is_gradient) {
-      return run_on_gpu(operation_.op, plan()->plan, floats(inputs[0]), static_cast<float*>(output),
+      return run_on_gpu(operation_.op, *plan(), floats(inputs[0]), static_cast<float*>(output),
                         queue);
     }
     std::vector<double> gradient(target.gradient_on_device ? count : 0);

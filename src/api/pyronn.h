@@ -46,7 +46,7 @@ typedef struct {
 
 // Lets tests and benchmarks choose among kernels that compute the same.
 typedef struct {
-  const char* instruction_set;  // null for the fastest
+  const char* instruction_set;  // or on a GPU a kernel in cuda/kernel_table.h; null for the fastest
   // 0 is planar, 1 upright, 2 leaning and 3 general. No layout before this one is taken, and an
   // operator leaves here the one that it took.
   int layout;

@@ -198,6 +198,7 @@ Plan make_plan(const Scan& scan, Layout fastest) {
     BasicView<double> exact = set_up_view(scan, numbers, length_unit(numbers));
     exact.unit = 1;  // its range is a different one
     View& view = plan.views[index];
+    std::memset(static_cast<void*>(&view), 0, sizeof view);  // a GPU compares its padding too
     check(round_view(exact, view),
           "must give a ray and two detector axes that are independent, with lengths within 1e12 "
           "voxels, got a singular or far-off view");

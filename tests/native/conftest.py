@@ -52,7 +52,6 @@ def driver(driver_path, new_context):
     driver = fake_driver.FakeDriver(driver_path)
     driver.set_context(new_context())
     driver.set_time_limit(False)
-    driver.set_capturing(None)
     driver.fail("")
     driver.take_calls()
     return driver

@@ -23,6 +23,12 @@ struct alignas(16) float4 {
 };
 
 void __syncthreads();
+void __syncwarp();
+unsigned __ballot_sync(unsigned lanes, bool vote);
+
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int min(int a, int b) { return a < b ? a : b; }
+inline int max(int a, int b) { return a > b ? a : b; }
 
 template <class T>
 T __ldg(const T* address) {
@@ -31,12 +37,17 @@ T __ldg(const T* address) {
 }
 
 inline float __fdividef(float a, float b) { return a / b; }
-inline float __saturatef(float a) { return fminf(fmaxf(a, 0.0f), 1.0f); }
 
 inline float __fadd_rd(float a, float b) {
   const float sum = a + b, part = sum - a;
   const float error = (a - (sum - part)) + (b - part);  // exact
   return error < 0 ? nextafterf(sum, -INFINITY) : sum;
+}
+
+inline float __fmaf_rd(float a, float b, float c) {
+  const double sum = double{a} * b + c;
+  const float nearest = static_cast<float>(sum);
+  return nearest > sum ? nextafterf(nearest, -INFINITY) : nearest;
 }
 
 inline int __float_as_int(float a) {
@@ -45,5 +56,5 @@ inline int __float_as_int(float a) {
   return bits;
 }
 
-// False if the threads of a block did not all meet at the same barriers.
+// False if the threads of a block, or of a warp, did not all meet at the same barriers.
 bool run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel);

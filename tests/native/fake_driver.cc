@@ -4,7 +4,8 @@
 // It is as late as CUDA allows: work is only queued until someone waits for it, and a copy reads
 // its source only then. It checks launches against CUDA's limits, and their functions and streams
 // against the context. Kernels that are not ours do nothing. Host memory may serve as a device's.
-// Tests can read the calls it got, switch contexts, and make a call fail.
+// Tests can read the calls it got, switch contexts, make a call fail, and capture and replay a
+// graph.
 #include "tests/native/fake_driver.h"
 
 #include "tests/native/emulator.h"
@@ -31,11 +32,21 @@ struct CUevent_st {
   uint64_t after = 0;  // the number of the last work queued before it
 };
 
+struct CUuserObject_st {
+  void* data;
+  void (*destroy)(void*);
+};
+
+struct CUgraph_st {
+  std::vector<std::function<bool()>> nodes;
+  std::vector<CUuserObject_st*> objects;
+};
+
 namespace fake {
 namespace {
 
 constexpr int kInvalidValue = 1, kInvalidDevice = 101, kInvalidContext = 201, kInvalidHandle = 400,
-              kNotFound = 500, kLaunchFailed = 719;
+              kNotFound = 500, kLaunchFailed = 719, kCaptureUnsupported = 900;
 constexpr size_t kDeviceBytes = size_t{16} << 30, kPage = size_t{2} << 20;
 
 struct Work {
@@ -57,9 +68,11 @@ struct State {
   std::string calls, taken, failing;
   int failure = 0, calls_until_failure = 0, has_time_limit = 0, skips_kernels = 0;
   CUstream_st* capturing = nullptr;
+  CUgraph_st* graph = nullptr;  // that it is captured into
 }& state = *new State;
 
 thread_local std::vector<uintptr_t> contexts_below;
+thread_local int capture_mode = 0;
 
 std::unique_lock<std::recursive_mutex> locked() { return std::unique_lock(state.mutex); }
 int current_device() { return context > 0 && context <= kDevices ? context - 1 : 0; }
@@ -84,6 +97,7 @@ uintptr_t context_of(CUstream_st* stream) {
 }
 
 void queue(CUstream_st* stream, const std::function<bool()>& run) {
+  if (stream && stream == state.capturing) return state.graph->nodes.push_back(run);
   state.queues[stream].push_back({++state.queued, context_of(stream), run});
 }
 
@@ -108,6 +122,13 @@ int enter(const std::string& name, const std::string& detail, CUstream_st* strea
     state.calls += name + "\t" + detail + "\t" + std::to_string(uintptr_t(stream)) + "\t" +
                    std::to_string(context) + "\n";
   }
+  // During a capture, only a thread in the relaxed mode may allocate or wait, and never for the
+  // stream that is being captured.
+  const auto has = [&](const char* part) { return name.find(part) != name.npos; };
+  if (state.capturing && (has("Alloc") || has("Load") || has("Synchronize") || has("Query")) &&
+      (capture_mode != pyronn::gpu::kRelaxedCapture || stream == state.capturing)) {
+    return kCaptureUnsupported;
+  }
   return name == state.failing && state.calls_until_failure-- == 0 ? state.failure : 0;
 }
 
@@ -124,12 +145,6 @@ CUstream_st* create_stream() {
   auto* stream = reinterpret_cast<CUstream_st*>(1000 + state.stream_contexts.size());
   state.stream_contexts[stream] = context;
   return stream;
-}
-
-int wait_for_event(CUstream_st* stream, CUevent_st* event) {
-  const auto lock = locked();
-  queue(stream, [recorded = *event] { return drain(recorded.stream, recorded.after); });
-  return 0;
 }
 
 int finish_stream(CUstream_st* stream) {
@@ -238,13 +253,58 @@ EXPORT int cuStreamSynchronize(CUstream_st* stream) {
 }
 
 EXPORT int cuStreamQuery(CUstream_st* stream) {
-  enter("cuStreamQuery", "", stream);
+  if (const int result = enter("cuStreamQuery", "", stream)) return result;
   return finish_stream(stream);
 }
 
 EXPORT int cuStreamIsCapturing(CUstream_st* stream, int* status) {
   *status = stream && stream == state.capturing;
   return 0;
+}
+
+EXPORT int cuStreamGetCaptureInfo_v2(CUstream_st* stream, int* status, uint64_t*,
+                                     CUgraph_st** graph, CUgraphNode_st* const**, size_t*) {
+  *graph = state.graph;
+  return cuStreamIsCapturing(stream, status);
+}
+
+EXPORT int cuThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, capture_mode);
+  return 0;
+}
+
+EXPORT int cuUserObjectCreate(CUuserObject_st** object, void* data, void (*destroy)(void*),
+                              unsigned, unsigned) {
+  *object = new CUuserObject_st{data, destroy};
+  return 0;
+}
+
+EXPORT int cuGraphRetainUserObject(CUgraph_st* graph, CUuserObject_st* object, unsigned, unsigned) {
+  graph->objects.push_back(object);
+  return 0;
+}
+
+EXPORT int cuStreamCreate(CUstream_st** stream, unsigned) {
+  *stream = create_stream();
+  return 0;
+}
+
+EXPORT int cuStreamGetId(CUstream_st* stream, unsigned long long* id) {
+  *id = reinterpret_cast<uintptr_t>(stream);
+  return 0;
+}
+
+EXPORT int cuStreamWaitEvent(CUstream_st* stream, CUevent_st* event, unsigned) {
+  const auto lock = locked();
+  queue(stream, [recorded = *event] { return drain(recorded.stream, recorded.after); });
+  return 0;
+}
+
+// Device memory is never given back.
+EXPORT int cuMemAlloc_v2(unsigned long long* memory, size_t bytes) {
+  if (const int result = enter("cuMemAlloc", std::to_string(bytes))) return result;
+  *memory = reinterpret_cast<uintptr_t>(allocate(bytes));
+  return *memory ? 0 : pyronn::gpu::kOutOfMemory;
 }
 
 EXPORT int cuEventCreate(CUevent_st** event, unsigned) {
@@ -281,9 +341,11 @@ EXPORT int cuModuleLoadData(CUmod_st** module, const void*) {
 EXPORT int cuModuleGetFunction(CUfunc_st** out, CUmod_st* module, const char* name) {
   const auto lock = locked();
   CUfunc_st function{"other", nullptr, reinterpret_cast<uintptr_t>(module)};
-#define MATCH(kernel) \
+#define MATCH(kernel, ...) \
   if (strcmp(name, "pyronn_" #kernel) == 0) function = {#kernel, pyronn_##kernel, function.context};
-  PYRONN_KERNELS(MATCH)
+#define MATCH_HELPER(kernel) MATCH(kernel, )
+  PYRONN_HELPER_KERNELS(MATCH_HELPER)
+  PYRONN_OPERATOR_KERNELS(MATCH)
   if (!function.entry && strncmp(name, "pyronn_", 7) == 0) return kNotFound;
   *out = &state.functions.emplace_back(function);
   return enter("cuModuleGetFunction");
@@ -333,6 +395,7 @@ EXPORT int cuLaunchKernel(CUfunc_st* function, unsigned grid_x, unsigned grid_y,
 #define CHECK_SIGNATURE(name, parameters) \
   static_assert(std::is_same_v<decltype(name), int parameters>);
 PYRONN_DRIVER_FUNCTIONS(CHECK_SIGNATURE, int, int, int)
+PYRONN_NEWER_DRIVER_FUNCTIONS(CHECK_SIGNATURE, int, int)
 
 // The calls since this was last called, a line each: name, detail, stream and context.
 EXPORT const char* fake_take_calls() {
@@ -356,8 +419,27 @@ EXPORT int fake_queued() {
   return static_cast<int>(count);
 }
 
+EXPORT CUgraph_st* fake_begin_capture(CUstream_st* stream) {
+  state.capturing = stream;
+  return state.graph = new CUgraph_st;
+}
+
+EXPORT void fake_end_capture() { state.capturing = nullptr; }
+
+EXPORT void fake_replay(CUgraph_st* graph, CUstream_st* stream) {
+  const auto lock = locked();
+  for (const auto& node : graph->nodes) queue(stream, node);
+}
+
+EXPORT void fake_destroy_graph(CUgraph_st* graph) {
+  for (CUuserObject_st* object : graph->objects) {
+    object->destroy(object->data);
+    delete object;
+  }
+  delete graph;
+}
+
 EXPORT int fake_context() { return static_cast<int>(context); }
 EXPORT void fake_set_context(int id) { context = id; }
 EXPORT void fake_set_time_limit(int present) { state.has_time_limit = present; }
-EXPORT void fake_set_capturing(CUstream_st* stream) { state.capturing = stream; }
 EXPORT void fake_skip_kernels(int skip) { state.skips_kernels = skip; }

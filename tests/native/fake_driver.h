@@ -25,7 +25,6 @@ int queue_copy(const std::string& name, size_t bytes, CUstream_st* stream,
                const std::function<void()>& copy);
 
 CUstream_st* create_stream();
-int wait_for_event(CUstream_st* stream, CUevent_st* event);
 int finish_stream(CUstream_st* stream);
 
 // Memory of the current device. It faults on any access but a copy's, or a kernel's of that device.

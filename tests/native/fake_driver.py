@@ -62,13 +62,13 @@ class FakeDriver:
         self.library = ctypes.CDLL(str(path))
         self.library.fake_take_calls.restype = ctypes.c_char_p
 
-    def take_calls(self):
-        """Those since the last time that queue work, wait for it or load a module."""
+    def take_calls(self, hidden=("Get", "Alloc")):
+        """The calls since the last time, without those whose names hold a hidden word."""
         lines = self.library.fake_take_calls().decode().splitlines()
         return [
             Call(name, detail, int(stream), int(context))
             for name, detail, stream, context in (line.split("\t") for line in lines)
-            if "Get" not in name and "Alloc" not in name
+            if not any(word in name for word in hidden)
         ]
 
     def fail(self, name, after=0, error=719):
@@ -85,8 +85,21 @@ class FakeDriver:
         """Whether contexts that load the kernels from now on are told of a display's watchdog."""
         self.library.fake_set_time_limit(present)
 
-    def set_capturing(self, stream):
-        self.library.fake_set_capturing(ctypes.c_void_p(stream))
+    @contextlib.contextmanager
+    def capture(self, stream):
+        """Gives a graph of the work that is queued on the stream, which then does not run."""
+        self.library.fake_begin_capture.restype = ctypes.c_void_p
+        try:
+            yield ctypes.c_void_p(self.library.fake_begin_capture(ctypes.c_void_p(stream)))
+        finally:
+            self.library.fake_end_capture()
+
+    def replay(self, graph, stream):
+        self.library.fake_replay(graph, ctypes.c_void_p(stream))
+        self.wait(stream)
+
+    def destroy(self, graph):
+        self.library.fake_destroy_graph(graph)
 
     @contextlib.contextmanager
     def skipping_kernels(self):

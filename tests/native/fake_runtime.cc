@@ -18,6 +18,7 @@ using namespace fake;
 EXPORT int cuDeviceGetAttribute(int* value, int attribute, int device);
 EXPORT int cuCtxGetDevice(int* device);
 EXPORT int cuEventSynchronize(CUevent_st* event);
+EXPORT int cuMemAlloc_v2(unsigned long long* memory, size_t bytes);
 
 namespace {
 
@@ -72,10 +73,8 @@ EXPORT int cuGetErrorString(int, const char** text) { return give(text, "a stand
 EXPORT int cuCtxGetStreamPriorityRange(int* least, int* most) {
   return give(least, 0) | give(most, -1);
 }
-EXPORT int cuStreamCreate(CUstream_st** stream) { return give(stream, create_stream()); }
-EXPORT int cuStreamCreateWithPriority(CUstream_st** stream) { return cuStreamCreate(stream); }
-EXPORT int cuStreamWaitEvent(CUstream_st* stream, CUevent_st* event) {
-  return wait_for_event(stream, event);
+EXPORT int cuStreamCreateWithPriority(CUstream_st** stream) {
+  return give(stream, create_stream());
 }
 EXPORT int cuEventQuery(CUevent_st* event) { return cuEventSynchronize(event); }
 EXPORT int cuLaunchHostFunc(CUstream_st* stream, void (*function)(void*), void* data) {
@@ -86,16 +85,14 @@ EXPORT int cuLaunchHostFunc(CUstream_st* stream, void (*function)(void*), void* 
   return 0;
 }
 
-// Memory. It is never given back.
+// Memory.
 EXPORT int cuDeviceTotalMem_v2(size_t* bytes) { return give(bytes, kTotalBytes); }
 EXPORT int cuMemGetInfo_v2(size_t* free, size_t* total) {
   return give(free, kTotalBytes) | give(total, kTotalBytes);
 }
-EXPORT int cuMemAlloc_v2(void** memory, size_t bytes) {
-  *memory = allocate(bytes);
-  return *memory ? 0 : pyronn::gpu::kOutOfMemory;
+EXPORT int cuMemAddressReserve(unsigned long long* memory, size_t bytes) {
+  return cuMemAlloc_v2(memory, bytes);
 }
-EXPORT int cuMemAddressReserve(void** memory, size_t bytes) { return cuMemAlloc_v2(memory, bytes); }
 EXPORT int cuMemGetAllocationGranularity(size_t* bytes) { return give(bytes, 2 << 20); }
 EXPORT int cuMemCreate(uintptr_t* handle) { return give(handle, 1); }
 EXPORT int cuPointerGetAttribute(void* out, int which, const void* address) {
@@ -128,7 +125,7 @@ EXPORT int cuMemsetD32Async(uint32_t* cells, uint32_t value, size_t count, CUstr
 // Other code's modules.
 EXPORT int cuModuleLoadFatBinary(uintptr_t* module) { return give(module, context); }
 EXPORT int cuModuleLoadDataEx(uintptr_t* module) { return give(module, context); }
-EXPORT int cuModuleGetGlobal_v2(void** memory, size_t* bytes) {
+EXPORT int cuModuleGetGlobal_v2(unsigned long long* memory, size_t* bytes) {
   constexpr size_t kEnough = 1 << 20;
   return give(bytes, kEnough) | cuMemAlloc_v2(memory, kEnough);
 }

@@ -159,11 +159,11 @@ void try_scan(Bytes& bytes) {
     const Operator op = static_cast<Operator>(k);
     const float* input = makes_sinogram(op) ? x.data() : y.data();
     check<float>(element_count(output_shape(op, scan)), [&](float* output) {
-      const auto run = [&](const auto& for_gpu, const auto& for_cpu) {
-        use_gpu ? run_on_gpu(op, for_gpu, input, output, queue)
-                : run_on_cpu(op, for_cpu, input, output, kernels);
+      const auto run = [&](const auto& chosen) {
+        use_gpu ? run_on_gpu(op, chosen, input, output, queue)
+                : run_on_cpu(op, chosen, input, output, kernels);
       };
-      wedges ? run(wedge_plan, wedge_plan) : run(prepared.plan, prepared);
+      wedges ? run(wedge_plan) : run(prepared);
     });
     if (wedges || !makes_sinogram(op)) continue;
     check<double>(vectors.size(), [&](double* output) {

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import itertools
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -23,6 +24,8 @@ BUILD = ROOT / "build" / "native"
 SETTINGS = runpy.run_path(str(ROOT / "build_settings.bzl"))
 OPERATORS = ("project", "backproject", "voxel_backproject", "voxel_project")
 LAYOUTS = ("planar", "upright", "leaning", "general")
+# The rows of the CUDA kernels' table, as (name, task, family).
+GPU_KERNELS = re.findall(r"F\((\w+), +k(\w+), +k(\w+),", (ROOT / "cuda/kernel_table.h").read_text())
 CXX = os.environ.get("CXX", "g++")
 ON_REAL_GPU = os.environ.get("PYRONN_DEVICE") == "cuda"  # tools/gpu_check.py sets it
 
@@ -144,6 +147,7 @@ class Kernels:
         self.module, self.name, self.memory = module, name, memory or HostMemory()
         self.gpu = Gpu(stream, self.allocate, device) if name == "gpu" else None
         self.layout = None  # that the last operator took
+        self.kernel = None  # the name of one in GPU_KERNELS, to force it
 
     def allocate(self, size):
         self.scratch = self.memory.poisoned((size // 4,))
@@ -154,9 +158,8 @@ class Kernels:
         vectors = np.ascontiguousarray(scan.vectors, np.float64)
         shared = calls.describe(operation, settings_of(scan), batch, vectors.shape)
         call = interface.Call.from_buffer_copy(shared)
-        choice = interface.KernelChoice(
-            None if self.gpu else self.name.encode(), LAYOUTS.index(fastest)
-        )
+        name = self.kernel if self.gpu else self.name
+        choice = interface.KernelChoice(name and name.encode(), LAYOUTS.index(fastest))
         call.choice = ctypes.pointer(choice)
         calls.submit(self.module.exports, call, (*inputs, vectors.ctypes.data), output, self.gpu)
         return LAYOUTS[choice.layout]

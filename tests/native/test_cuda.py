@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from . import scans
-from .harness import OPERATORS
+from .harness import GPU_KERNELS, OPERATORS
 from .scans import KINDS, PAIRS, random_scan
 
 pytestmark = pytest.mark.cuda
@@ -44,6 +44,47 @@ def test_long_columns_and_many_views_match_the_cpu(gpu, fastest_cpu, tilt, pitch
     )
     assert max(scans.disagreement(gpu, fastest_cpu, scan, 1).values()) < 1e-4
     assert gpu.layout == ("leaning" if tilt else "upright")
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "family"),
+    [row for row in GPU_KERNELS if "Gradient" not in row[1] and row[2] != "Wedge"],
+)
+def test_every_kernel_of_the_table_matches_the_cpu_whole_and_in_parts(
+    gpu, fastest_cpu, name, task, family
+):
+    """The short scan is one part, and the long one several. Columns span more than one warp."""
+    operator = OPERATORS[["Project", "Backproject", "VoxelBackproject", "VoxelProject"].index(task)]
+    batch = 1 if family != "Planar" or name.startswith("planar1_") else 13
+    rows, slices = (1, 1) if family == "Planar" else (70, 75)
+    degrees = {"Leaning": 3, "General": 20}.get(family, 0)
+    gpu.kernel = name
+    for views, length in ((35, 5), (3, 35)):
+        vectors = scans.orbit(np.arange(views) ** 1.1, (1.3 * slices / rows, 1.7), 400, 600)
+        vectors = scans.turned(vectors, np.random.default_rng(0), np.radians(degrees))
+        scan = scans.Scan((slices, 6, length), (rows, 11), vectors[None], "cone")
+        data = scan.noise(operator, batch)
+        results = (kernels.apply(operator, scan, data) for kernels in (gpu, fastest_cpu))
+        assert scans.distance(*results) < 1e-4
+
+
+@pytest.mark.parametrize("kernel", ["upright4_project", "planar1_backproject", "none"])
+def test_a_kernel_that_cannot_serve_the_call_is_refused(gpu, kernel):
+    gpu.kernel, scan = kernel, random_scan("fan", 0)
+    with pytest.raises(ValueError, match=f"serves this call, got '{kernel}'"):
+        gpu.apply("project", scan, scan.noise("project", 1))
+
+
+@pytest.mark.parametrize("cone", [False, True])
+@pytest.mark.parametrize("shape", [(1, 40, 40), (1, 37, 37), (1, 33, 42), (3, 40, 40)])
+@pytest.mark.parametrize(("views", "offset"), [(96, 0), (96, 0.3), (90, 0)])
+def test_symmetric_scans_match_the_cpu(gpu, fastest_cpu, cone, shape, views, offset):
+    """A stack of three slices is planar only for a parallel beam."""
+    scan = scans.regular_scan(
+        (1, *shape[1:]) if cone else shape, views, (1 if cone else shape[0], 51), cone
+    )
+    scan.vectors[:, :, 1] += offset * scan.vectors[:, :, 2]
+    assert max(scans.disagreement(gpu, fastest_cpu, scan, shape[0] if cone else 1).values()) < 1e-4
 
 
 @pytest.mark.parametrize("kind", KINDS)

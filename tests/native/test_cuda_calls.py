@@ -32,8 +32,8 @@ def test_without_a_stream_it_allocates_then_waits_before_and_after(gpu, driver):
     assert texts(driver.take_calls()) == [
         "cuCtxSynchronize on 0",
         "HtoD on 0",
-        "pack on 0",
         "line_table on 0",
+        "pack on 0",
         "planar8_backproject on 0",
         "cuCtxSynchronize on 0",
     ]
@@ -47,21 +47,20 @@ def test_with_a_stream_it_only_queues(module, driver, fastest_cpu):
         "cuModuleLoadData on 0",
         "HtoD on 48",
         "pack on 48",
-        "upright_project on 48",
+        "upright2_project on 48",
     ]
     assert np.isnan(result).all()
     driver.wait(48)
     assert scans.distance(result, fastest_cpu.apply("project", scan, data)) < 1e-4
 
 
-@pytest.mark.parametrize(("calls", "views"), [(150, 2), (2, 50_000)])
+@pytest.mark.parametrize(("calls", "views"), [(150, 2), (2, 100_000)])
 def test_queued_calls_keep_their_own_views(module, driver, fastest_cpu, calls, views):
-    """More calls, or more views, than the uploads' ring holds. The driver copies late."""
+    """More calls, or more views, than the device keeps and the uploads' ring holds."""
     volume, queued = np.arange(6, dtype=np.float32).reshape(1, 1, 2, 3), []
     for k in range(calls):
         gpu = harness.Kernels(module, "gpu", stream=48 + k % 2)  # each holds its scratch memory
-        vectors = scans.orbit(k + np.arange(views) / 7, (1, 1))
-        scan = scans.Scan((1, 2, 3), (1, 2), vectors[None], "parallel")
+        scan = with_views(k, views)
         queued.append((gpu, scan, gpu.apply("project", scan, volume)))
     assert np.isnan(queued[-1][2]).all()
     driver.wait(49)
@@ -70,11 +69,81 @@ def test_queued_calls_keep_their_own_views(module, driver, fastest_cpu, calls, v
         assert scans.distance(result, fastest_cpu.apply("project", scan, volume)) < 1e-4
 
 
-def test_a_call_is_not_captured_in_a_graph(module, driver):
-    driver.set_capturing(48)
-    with pytest.raises(RuntimeError, match="cannot be captured in a CUDA graph"):
-        project(harness.Kernels(module, "gpu", stream=48))
-    assert driver.take_calls() == []
+@pytest.mark.parametrize("operator", OPERATORS)
+@pytest.mark.parametrize("kind", ["fan", "cone", "tilted"])
+def test_a_repeated_call_only_launches_kernels(module, driver, kind, operator):
+    gpu, scan = harness.Kernels(module, "gpu", stream=48), random_scan(kind, 0)
+    data, results = scan.noise(operator, 2), []
+    for _ in range(2):
+        driver.take_calls()
+        results.append(gpu.apply(operator, scan, data))
+        names = {call.name for call in driver.take_calls(hidden=["Get"])}
+        driver.wait(48)
+    assert names == {"cuLaunchKernel"}
+    assert np.array_equal(*results)
+
+
+def with_views(first, count=2):
+    vectors = scans.orbit(first + np.arange(count) / 7, (1, 1))
+    return scans.Scan((1, 2, 3), (1, 2), vectors[None], "parallel")
+
+
+def allocated(driver):
+    return sum(int(c.detail) for c in driver.take_calls(hidden=()) if c.name == "cuMemAlloc")
+
+
+def test_new_views_at_each_step_reuse_memory_and_leave_the_usual_ones(gpu, driver):
+    volume, uploads = np.ones((1, 1, 2, 3), np.float32), 0
+    for step in range(100):
+        gpu.apply("project", with_views(step), volume)
+        assert step < 70 or allocated(driver) == 0
+        driver.take_calls()
+        project(gpu)
+        uploads += sum(call.name == "HtoD" for call in driver.take_calls())
+    assert uploads == 1
+
+
+def test_views_that_cannot_be_kept_go_through_scratch_memory(gpu, driver, fastest_cpu):
+    driver.fail("cuMemAlloc", error=2)
+    assert scans.distance(project(gpu), project(fastest_cpu)) < 1e-4
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_a_graph_replays_its_own_views_on_new_data(module, driver, fastest_cpu, operator):
+    """The capture holds the context's first call. Other graphs and calls come before the replay."""
+    gpu, other = (harness.Kernels(module, "gpu", stream=48) for _ in range(2))
+    scan = with_views(0.5)
+    data = scan.noise(operator, 3)
+    with driver.capture(48) as graph:
+        result = gpu.apply(operator, scan, data)
+    for first in range(70):
+        with driver.capture(48) as passing:
+            other.apply(operator, with_views(first), data)
+        driver.destroy(passing)
+        kept = other.apply(operator, with_views(first), data)
+        driver.wait(48)
+    assert np.isnan(result).all() and np.isfinite(kept).all()
+    data[:] = scan.noise(operator, 3, seed=1)
+    driver.replay(graph, 49)
+    assert scans.distance(result, fastest_cpu.apply(operator, scan, data)) < 1e-4
+
+
+def test_a_destroyed_graph_gives_its_views_memory_to_the_next(module, driver):
+    gpu, sizes = harness.Kernels(module, "gpu", stream=48), []
+    for first in range(3):
+        with driver.capture(48) as graph:
+            gpu.apply("project", with_views(first), np.ones((1, 1, 2, 3), np.float32))
+        sizes.append(allocated(driver))
+        if first > 0:
+            driver.destroy(graph)
+    assert sizes[0] == sizes[1] > sizes[2] == 0
+
+
+def test_a_gradient_by_the_geometry_is_not_captured(module, driver):
+    gpu = harness.Kernels(module, "gpu", stream=48)
+    with driver.capture(48), pytest.raises(RuntimeError, match="cannot be captured in a CUDA"):
+        gpu.differentiate("project", FAN, *scans.gradient_inputs("project", FAN, 1))
+    assert not any(call.is_our_launch for call in driver.take_calls())
 
 
 def test_each_context_loads_the_module_once(gpu, driver, new_context):
@@ -122,6 +191,7 @@ def test_an_empty_batch_calls_nothing(gpu, driver):
         ("cuModuleLoadData", 0, 2, "CUDA_ERROR_OUT_OF_MEMORY"),
         ("cuModuleGetFunction", 5, 719, "CUDA_ERROR_LAUNCH_FAILED"),
         ("cuMemHostAlloc", 0, 2, "CUDA_ERROR_OUT_OF_MEMORY"),
+        ("cuMemAlloc", 0, 719, "CUDA_ERROR_LAUNCH_FAILED"),
         ("HtoD", 0, 719, "CUDA_ERROR_LAUNCH_FAILED"),
         ("cuLaunchKernel", 1, 719, "CUDA_ERROR_LAUNCH_FAILED"),
         ("cuCtxSynchronize", 0, 719, "CUDA_ERROR_LAUNCH_FAILED"),
@@ -161,7 +231,7 @@ def submit_without_arrays(gpu, driver, operator, scan, batch):
 
 def launches(driver):
     kernels = [call.detail for call in driver.take_calls() if call.is_our_launch]
-    return [name for name in kernels if name != "pack" and not name.endswith("table")]
+    return [name for name in kernels if name not in ("pack", "line_table", "add_parts")]
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
@@ -182,7 +252,7 @@ def test_the_work_of_a_launch_is_bounded(gpu, driver, operator, scan, batch):
 
 
 @pytest.mark.parametrize("operation", [*OPERATORS, "ray_gradient", "voxel_gradient"])
-def test_launching_in_parts_changes_no_bit(gpu, driver, new_context, operation):
+def test_shorter_launches_change_no_bit(gpu, driver, new_context, operation):
     # Thin arrays leave most lanes idle, which counts as work on a GPU but is quick to emulate.
     scan = scans.regular_scan((1, 2, 12000), 750, (2, 3), degrees=1)
     arrays = [scan.noise(operator, 1) for operator in ("project", "backproject")]
@@ -197,6 +267,21 @@ def test_launching_in_parts_changes_no_bit(gpu, driver, new_context, operation):
         counts.append(len(launches(driver)))
     assert counts[0] < counts[1]
     assert results[0].any() and np.array_equal(*results)
+
+
+def test_a_small_call_is_split_and_a_large_one_is_not(gpu, driver):
+    for size, expected in ((16, True), (1024, False)):
+        vectors = scans.orbit(np.arange(100) ** 1.1, (1, 1))[None]
+        scan = scans.Scan((1, size, size), (1, size), vectors, "parallel")
+        submit_without_arrays(gpu, driver, "backproject", scan, 1)
+        assert ("add_parts on 0" in texts(driver.take_calls())) == expected
+
+
+def test_one_image_of_a_symmetric_scan_is_a_batch_of_copies(gpu, driver):
+    submit_without_arrays(
+        gpu, driver, "project", scans.regular_scan((1, 512, 512), 720, (1, 768)), 1
+    )
+    assert launches(driver) == ["planar8_project"]
 
 
 def test_too_many_blocks_are_refused(gpu, driver):
@@ -224,6 +309,7 @@ assert not any(call.is_our_launch for call in driver.take_calls())
     ("call", "error", "cause"),
     [
         ("none", 0, "the NVIDIA driver is older than version 525"),
+        ("cuModuleLoadData", 200, "the NVIDIA driver is too old to read"),
         ("cuModuleLoadData", 209, "this build has no code for this GPU"),
         ("cuModuleGetFunction", 222, "the NVIDIA driver is too old to compile"),
     ],

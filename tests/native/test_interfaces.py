@@ -16,16 +16,26 @@ pytestmark = pytest.mark.cuda
 
 AGAINST_CUDA = """
 #include <cuda.h>
+#include <cudaTypedefs.h>
 #include <type_traits>
 #include "cuda/driver.h"
 using namespace pyronn::gpu;
 #define SAME(name, parameters) static_assert(std::is_same_v<decltype(name), CUresult parameters>);
 PYRONN_DRIVER_FUNCTIONS(SAME, CUresult, CUdevice_attribute, CUstreamCaptureStatus)
+// CUDA 13's header keeps only the type of this version, which drivers before 545 need.
+std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
+PYRONN_NEWER_DRIVER_FUNCTIONS(SAME, CUstreamCaptureStatus, CUstreamCaptureMode)
 // Each name is the symbol that the header maps its function to.
 #define TEXT(name) #name
 #define CURRENT(name, parameters) static_assert(sizeof #name == sizeof EXPANDED(name));
 #define EXPANDED(name) TEXT(name)
 PYRONN_DRIVER_FUNCTIONS(CURRENT, CUresult, CUdevice_attribute, CUstreamCaptureStatus)
+PYRONN_NEWER_DRIVER_FUNCTIONS(CURRENT, CUstreamCaptureStatus, CUstreamCaptureMode)
+static_assert(kInvalidImage == CUDA_ERROR_INVALID_IMAGE);
+static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(kNoDestructorSync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+static_assert(kMoveReference == CU_GRAPH_USER_OBJECT_MOVE);
 static_assert(sizeof(CUresult) == sizeof(int) && kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(kNoBinaryForGpu == CUDA_ERROR_NO_BINARY_FOR_GPU);
 static_assert(kUnsupportedPtx == CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
@@ -136,10 +146,12 @@ def test_no_kernel_spills_or_passes_a_limit(nvcc, tmp_path):
         tmp_path / "out",
     ]
     report = harness.run(["sh", "-c", '"$@" 2>&1', "sh", *command]).decode()
-    declared = re.findall(r"F\((\w+)\)", (harness.ROOT / "cuda/arguments.h").read_text())
-    assert sorted(re.findall(r"entry function 'pyronn_(\w+)'", report)) == sorted(
-        set(declared) - {"F"}
-    )
+    compiled = set(re.findall(r"entry function 'pyronn_(\w+)'", report))
+    assert compiled == {name for name, *_ in harness.GPU_KERNELS} | {
+        "pack",
+        "line_table",
+        "add_parts",
+    }
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}
     assert max(map(int, re.findall(r"(\d+) bytes smem", report))) <= 48 << 10
     assert max(map(int, re.findall(r"Used (\d+) registers", report))) * 256 <= 64 << 10

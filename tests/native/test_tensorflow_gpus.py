@@ -110,7 +110,7 @@ def test_operators_with_a_fixed_geometry(operator, kind, mode):
         assert result.backing_device.endswith(f"GPU:{gpu}")
         assert scans.distance(result, on_cpu(function, data)) < 1e-4
         check_queueing(calls, gpu)
-        assert uploaded(calls) < 2 * scan.vectors.nbytes  # the views, and no array
+        assert uploaded(calls) == 0
 
 
 @every_mode

@@ -36,14 +36,19 @@ def nvcc(programs):
     script(programs / "nvcc", f'CODES="sm_50 sm_60 sm_75 sm_86 sm_89 sm_90"\n{answers}')
 
 
-def test_all_architectures_that_nvcc_knows_and_ptx_for_the_newest(nvcc):
+def test_all_architectures_that_nvcc_knows_and_ptx_for_the_others(nvcc):
     assert cuda.choose().flags == (
         "-gencode=arch=compute_60,code=sm_60",
         "-gencode=arch=compute_75,code=sm_75",
-        "-gencode=arch=compute_75,code=sm_86",
-        "-gencode=arch=compute_75,code=sm_90",
+        "-gencode=arch=compute_86,code=sm_86",
+        "-gencode=arch=compute_90,code=sm_90",
         "-gencode=arch=compute_75,code=compute_75",
     )
+
+
+def test_line_numbers_for_a_profiler_on_request(nvcc, monkeypatch):
+    monkeypatch.setenv("PYRONN_CUDA_LINEINFO", "1")
+    assert "-lineinfo" in cuda.choose().flags
 
 
 @pytest.mark.parametrize("value", ["86,90", "9.0; 8.6", "sm_86 sm_90"])
