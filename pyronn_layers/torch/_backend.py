@@ -12,7 +12,7 @@ import torch
 from .._core import tensors
 from .._core.backend import Backend, Map, bind
 from .._core.kernels import Operator, Settings
-from . import _checks, _gradients, _kernels, _memory, _ops, _state
+from . import _capturable, _checks, _gradients, _kernels, _memory, _ops, _state
 from ._arrays import TorchArrays, tensor_of
 from ._state import trees
 
@@ -54,6 +54,8 @@ class TorchBackend(TorchArrays, Backend):
         is_fixed = isinstance(vectors, np.ndarray)
         if is_fixed and _state.is_plain(data) and not _state.may_differentiate(data):
             return _kernels.apply(operator, data, vectors, settings)
+        if is_fixed and _capturable.serves(data):
+            return _capturable.apply(operator, data, vectors, settings)
         return _ops.Apply.apply(data, HOST.float64(vectors), operator, settings)
 
     def data(self, name: str, value: Any) -> torch.Tensor:

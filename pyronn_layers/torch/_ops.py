@@ -15,12 +15,18 @@ import torch
 from .._core.kernels import FIRST_ORDER_ONLY, Operator, Settings
 from . import _kernels, _state
 
-_SETTINGS = "int[] volume_shape, int[] detector_shape, str beam, str detector, str weighting"
+SETTINGS = "int[] volume_shape, int[] detector_shape, str beam, str detector, str weighting"
+# A CUDA graph would not see the vectors change. Versions without this tag capture no graph that
+# has a tensor on the host.
+_TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 library = torch.library.Library("pyronn_layers", "FRAGMENT")
-library.define(f"apply(Tensor data, Tensor vectors, str operator, {_SETTINGS}) -> Tensor")
+library.define(
+    f"apply(Tensor data, Tensor vectors, str operator, {SETTINGS}) -> Tensor", tags=_TAGS
+)
 library.define(
     "geometry_gradient(Tensor volume, Tensor sinogram, Tensor vectors, str pair, "
-    f"{_SETTINGS}) -> Tensor"
+    f"{SETTINGS}) -> Tensor",
+    tags=_TAGS,
 )
 apply_op = torch.ops.pyronn_layers.apply.default
 gradient_op = torch.ops.pyronn_layers.geometry_gradient.default

@@ -7,6 +7,7 @@ import contextlib
 import numpy as np
 import torch
 from torch._C import _are_functorch_transforms_active, _AutoDispatchBelowAutograd, _DisableFuncTorch
+from torch._guards import CompileContext
 from torch.autograd import forward_ad
 from torch.utils import _pytree
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
@@ -23,6 +24,12 @@ def is_traced() -> bool:
     """
     modes = _get_current_dispatch_mode_stack()
     return any(mode.is_infra_mode() for mode in modes) or bool(torch.jit.is_tracing())
+
+
+def is_compiled() -> bool:
+    """Return whether `torch.compile` traces the call. PyTorch 2.6 cannot tell that from export."""
+    is_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
+    return is_traced() and CompileContext.try_get() is not None and not is_exporting()
 
 
 def is_observed() -> bool:
