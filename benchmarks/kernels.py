@@ -20,7 +20,7 @@ _submit = calls.submit
 
 
 def chosen_kernels(instruction_set: str, layout: int = 0) -> AbstractContextManager[Any]:
-    """Within it, calls take this instruction set, and no layout before this one."""
+    """Within it, calls take this instruction set or GPU kernel, and no layout before this one."""
 
     def with_choice(library: ctypes.CDLL, call: interface.Call, *rest: Any) -> None:
         call = interface.Call.from_buffer_copy(call)
@@ -30,8 +30,8 @@ def chosen_kernels(instruction_set: str, layout: int = 0) -> AbstractContextMana
     return mock.patch.object(calls, "submit", with_choice)
 
 
-def kernel_call(operator: str, geometry: pl.Geometry, batch: int = 1) -> Callable[[], np.ndarray]:
-    """One of OPERATORS on ones, into a new array. "voxel_backproject" is the last step of `fbp`."""
+def native_scan(geometry: pl.Geometry) -> tuple[SimpleNamespace, np.ndarray]:
+    """The settings and the vectors that the kernels take for a geometry with a flat detector."""
     missing = 3 - len(geometry.volume_shape)
     settings = SimpleNamespace(
         volume_shape=(1,) * missing + geometry.volume_shape,
@@ -44,6 +44,12 @@ def kernel_call(operator: str, geometry: pl.Geometry, batch: int = 1) -> Callabl
     vectors[..., 3:, 2] = 1  # v and the voxels' height in 2D
     vectors[0, :, : 4 - missing, : 3 - missing] = geometry.vectors
     vectors[..., 4, : 3 - missing] = np.flip(geometry.volume_spacing)
+    return settings, vectors
+
+
+def kernel_call(operator: str, geometry: pl.Geometry, batch: int = 1) -> Callable[[], np.ndarray]:
+    """One of OPERATORS on ones, into a new array. "voxel_backproject" is the last step of `fbp`."""
+    settings, vectors = native_scan(geometry)
     shapes = [geometry.volume_shape, geometry.sinogram_shape]
     given, made = shapes[::-1] if "back" in operator else shapes
     data = np.ones((batch, *given), np.float32)

@@ -39,7 +39,9 @@ class Step(NamedTuple):
 def checks(device: str) -> list[Step]:
     conformance, on_torch = "tests/conformance", {"PYRONN_FRONTS": "torch"}
     steps = [
-        Step("kernels", [*PYTEST, *KERNEL_TESTS, "tests/native/test_cuda_sizes.py"]),
+        Step("kernels", [*PYTEST, *KERNEL_TESTS, "tests/native/test_wedges.py"]),
+        Step("large arrays", [*PYTEST, "-m", "cuda", "tests/native/test_cuda_sizes.py"]),
+        Step("CUDA graphs", [*PYTEST, "tests/torch/test_cuda_graphs.py"]),
         Step("PyTorch", [*PYTEST, conformance], on_torch),
         Step("training", [*PYTEST, "-m", "cuda", "tests/native/test_torch_front.py"]),
     ]
@@ -55,7 +57,7 @@ def checks(device: str) -> list[Step]:
             steps.append(
                 Step(
                     tool,
-                    [*sanitizer, *PYTEST, *KERNEL_TESTS, "-k", "transposes or gradients"],
+                    [*sanitizer, *PYTEST, *KERNEL_TESTS, "-k", "table or gradients"],
                     {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
                 )
             )
@@ -107,7 +109,7 @@ def main(argv: list[str] | None = None) -> int:
     limit = CHECK_SECONDS if on_gpu else None
     with ThreadPoolExecutor(cpu_count()) as pool:
         passed = list(pool.map(lambda step: run_step(step, device, limit), checks(device)))
-    timing = [*PYTHON, "-m", "benchmarks.gpu", f"--device={device}"]
+    timing = [*PYTHON, "-m", "benchmarks.gpu", f"--device={device}", "--peers"]
     timing += [] if on_gpu else ["--shrink=8"]
     passed.append(run_step(Step("speed", timing), device, TIMING_SECONDS, whole_output=True))
     return 0 if all(passed) else 1
