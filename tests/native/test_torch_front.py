@@ -47,21 +47,17 @@ def as_if_on_gpu_1(module, driver, monkeypatch):
     """Sends the front's calls down its CUDA path, though the tensors are the CPU's."""
     from pyronn_layers.torch import _kernels
 
-    device, target, submit = torch.device("cuda:1"), _kernels._target, calls.submit
-    streams = {device: SimpleNamespace(cuda_stream=48)}
+    target, submit = _kernels._target, calls.submit
 
-    def empty(size, dtype, device):
-        assert device in streams
-        return torch.empty(size, dtype=dtype)
+    def on_gpu_1(data):
+        return target(SimpleNamespace(is_cpu=False, get_device=lambda: 1, new_empty=data.new_empty))
 
     def submit_and_wait(_, *arguments):  # PyTorch's own kernels do not queue behind ours here
         submit(module.exports, *arguments)
         driver.wait(48)
 
-    cuda = SimpleNamespace(current_stream=streams.get)
-    patched = SimpleNamespace(**vars(torch) | {"empty": empty, "cuda": cuda})
-    monkeypatch.setattr(_kernels, "torch", patched)
-    monkeypatch.setattr(_kernels, "_target", lambda _: target(device))
+    monkeypatch.setattr(torch.cuda, "current_stream", {1: SimpleNamespace(cuda_stream=48)}.get)
+    monkeypatch.setattr(_kernels, "_target", on_gpu_1)
     monkeypatch.setattr(calls, "submit", submit_and_wait)
     driver.set_context(0)  # as in a new thread of autograd
 
