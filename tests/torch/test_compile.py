@@ -39,7 +39,6 @@ def test_values_and_gradients(name, learnable):
     assert_compiles(CALLS[name], (y, geometry), [y, offset] if learnable else [y])
 
 
-@pytest.mark.slow
 def test_inductor_with_a_learnable_geometry_and_filter():
     offset, x = parameter(0.3), parameter(noise(2, 11, 14))
     fixed = small_geometry("fan")
