@@ -17,6 +17,12 @@ namespace {
 // The two kinds of array. A volume with y faster has its outer and middle strides swapped.
 enum class Kind { kVolume, kVolumeWithYFaster, kSinogram };
 
+Kind input_of(Operator op) { return makes_sinogram(op) ? Kind::kVolume : Kind::kSinogram; }
+Kind output_of(Operator op) { return makes_sinogram(op) ? Kind::kSinogram : Kind::kVolume; }
+
+// A larger GPU splits its calls no further, so that their scratch memory has a bound.
+constexpr int kMostMultiprocessors = 192;
+
 // The table of Copies::links.
 std::vector<int> links_of(const Symmetry& symmetry, int views, bool projects) {
   std::vector<int> links(projects ? 2 * views : symmetry.targets.size(), -1);
@@ -38,7 +44,6 @@ class Launcher {
         symmetry_(symmetry),
         plan_(symmetry ? symmetry->reduced : whole),
         queue_(queue),
-        context_(Context::current()),
         stream_(queue.stream.value_or(nullptr)),
         planar_(plan_.layout == Layout::kPlanar),
         items_(whole.batch * whole.slices / whole.geometries * (symmetry ? symmetry->copies() : 1)),
@@ -59,47 +64,47 @@ class Launcher {
     reserve_table(wedges, arguments_.wedges);
   }
 
-  void apply(Operator op, const float* input, float* output) {
-    const bool projects = makes_sinogram(op);
-    const Kind given = projects ? Kind::kVolume : Kind::kSinogram,
-               made = projects ? Kind::kSinogram : Kind::kVolume;
-    const bool is_packed = variant_.family != Family::kWedge;
-    const Copy copy = is_packed ? reserve_copy(given) : Copy{};
+  // Reserves what an operator needs on a GPU of this size, and returns the scratch memory's bytes.
+  int64_t lay_out(Operator op, int multiprocessors) {
+    const Kind given = input_of(op), made = output_of(op);
+    if (is_packed()) copy_ = reserve_copy(given);
     // Narrow groups get a second copy, so that neighbouring rays always read neighbouring cells.
-    const bool twice = planar_ && projects && width_ < kWarp;
-    const Copy copy_for_x = twice ? reserve_copy(Kind::kVolumeWithYFaster) : copy;
-    const bool has_lines = planar_ && op == Operator::kBackproject;
-    const int64_t lines = reserve(has_lines * plan_.views.size() * plan_.sizes.nu * kLineRecord);
-    if (symmetry_) use_symmetry(projects);
-    const int parts = parts_for(made);
-    const bool is_summed = parts > 1 || symmetry_;
+    if (planar_ && makes_sinogram(op) && width_ < kWarp)
+      copy_for_x_ = reserve_copy(Kind::kVolumeWithYFaster);
+    if (planar_ && op == Operator::kBackproject)
+      lines_ = reserve(plan_.views.size() * plan_.sizes.nu * kLineRecord);
+    if (symmetry_) use_symmetry(makes_sinogram(op));
+    parts_ = parts_for(made, std::min(multiprocessors, kMostMultiprocessors));
     arguments_.part_stride = plan_.geometries * items_ * cells_of(plan_, made);
-    const int64_t part_outputs =
-        reserve(is_summed * parts * arguments_.part_stride * sizeof(float));
+    if (parts_ > 1 || symmetry_)
+      part_outputs_ = reserve(parts_ * arguments_.part_stride * sizeof(float));
+    return bytes_;
+  }
 
+  void apply(Operator op, const float* input, float* output) {
+    lay_out(op, Context::current().multiprocessors());
+    const Kind made = output_of(op);
+    const Array whole_output = array_of(whole_, made, output);
     run([&] {
-      const Array whole_output = array_of(whole_, made, output);
-      arguments_.output = whole_output;
-      if (symmetry_) arguments_.output = array_of(plan_, made, nullptr, items_);
-      if (is_summed) arguments_.output.data = scratch_at<float>(part_outputs);
-      const Packed packed = is_packed
-                                ? packed_at(copy)
-                                : Packed{const_cast<float*>(input), cells_of(plan_, given), 0, 0};
-      (projects ? arguments_.volume : arguments_.sinogram) = packed;
-      if (twice) arguments_.packing.also_to = packed_at(copy_for_x);
-      arguments_.volume_for_x = twice ? arguments_.packing.also_to : arguments_.volume;
-      if (has_lines) {
-        arguments_.lines = scratch_at<Line>(lines);
+      arguments_.output = symmetry_ ? array_of(plan_, made, nullptr, items_) : whole_output;
+      if (part_outputs_) arguments_.output.data = scratch_at<float>(*part_outputs_);
+      const Packed as_given{const_cast<float*>(input), cells_of(plan_, input_of(op)), 0, 0};
+      arguments_.volume = arguments_.volume_for_x = arguments_.sinogram =
+          is_packed() ? packed_at(copy_) : as_given;
+      if (copy_for_x_)
+        arguments_.volume_for_x = arguments_.packing.also_to = packed_at(*copy_for_x_);
+      if (lines_) {
+        arguments_.lines = scratch_at<Line>(*lines_);
         launch(Kernel::line_table, {ceil_div(plan_.sizes.nu, kThreads), plan_.sizes.views, 1},
                plan_.geometries, 1.0 * plan_.views.size() * plan_.sizes.nu);
       }
       if (op == Operator::kBackproject && !planar_) {
-        backproject_by_axes(copy, input, parts);
+        backproject_by_axes(input);
       } else {
-        if (is_packed) pack(copy, input);
-        launch(variant_.kernel, blocks_of(made), groups_, updates_of(op), parts);
+        if (is_packed()) pack(copy_, input);
+        launch(variant_.kernel, blocks_of(made), groups_, updates_of(op), parts_);
       }
-      if (is_summed) add_parts(parts, made, whole_output);
+      if (part_outputs_) add_parts(made, whole_output);
     });
   }
 
@@ -149,13 +154,14 @@ class Launcher {
   // Without a stream the kernels must be done before their memory goes back, also after an error.
   template <class Body>
   void run(const Body& body) {
+    context_ = &Context::current();
     scratch_ = static_cast<char*>(queue_.allocate(bytes_));
     // The allocator's memory may still be in use by kernels that its owner has queued.
     if (!queue_.stream) synchronise_context();
     try {
       std::vector<std::shared_ptr<const void>> held;
       for (const Table& table : tables_) {
-        held.push_back(context_.place(table.host, table.bytes, scratch_ + table.spare, stream_));
+        held.push_back(context_->place(table.host, table.bytes, scratch_ + table.spare, stream_));
         table.set_address(held.back().get());
       }
       body();
@@ -175,34 +181,34 @@ class Launcher {
   }
 
   // The rays that step along each axis are back projected in a pass of their own.
-  void backproject_by_axes(const Copy& copy, const float* sinogram, int parts) {
+  void backproject_by_axes(const float* sinogram) {
     const bool is_upright = variant_.family == Family::kUpright;
-    if (is_upright) pack(copy, sinogram, Packing::kUprightLength);  // this serves both passes
+    if (is_upright) pack(copy_, sinogram, Packing::kUprightLength);  // this serves both passes
     for (int axis = 0; axis < 3; ++axis) {
       if (!(plan_.axes >> axis & 1)) continue;
       arguments_.axis = axis;
-      if (!is_upright) pack(copy, sinogram, Packing::kGeneralLength);
+      if (!is_upright) pack(copy_, sinogram, Packing::kGeneralLength);
       const bool swapped = axis == 1 && variant_.family != Family::kGeneral;
       launch(variant_.kernel, blocks_of(Kind::kVolume, swapped), groups_,
-             updates_of(Operator::kBackproject), parts);
+             updates_of(Operator::kBackproject), parts_);
       arguments_.add = 1;
     }
   }
 
   // Enough parts to fill the GPU twice over, but each with enough steps to pay for its output.
-  int parts_for(Kind made) const {
+  int parts_for(Kind made, int multiprocessors) const {
     constexpr int64_t kLeastSteps = 16, kMostParts = 32, kWaves = 2;
     const Sizes& s = plan_.sizes;
     const Triple blocks = blocks_of(made);
     const int64_t steps = made == Kind::kVolume ? s.views : std::max(s.n[0], s.n[1]);
-    const int64_t wanted = kWaves * variant_.resident_blocks * context_.multiprocessors();
+    const int64_t wanted = kWaves * variant_.resident_blocks * multiprocessors;
     const int64_t parts = ceil_div(wanted, blocks[0] * blocks[1] * blocks[2] * groups_);
     return static_cast<int>(
         std::max<int64_t>(std::min({parts, steps / kLeastSteps, kMostParts}), 1));
   }
 
-  void add_parts(int parts, Kind made, const Array& output) {
-    arguments_.summed_parts = parts;
+  void add_parts(Kind made, const Array& output) {
+    arguments_.summed_parts = parts_;
     arguments_.part_outputs = arguments_.output.data;
     arguments_.output = output;
     const Sizes& s = whole_.sizes;
@@ -211,7 +217,7 @@ class Launcher {
                                              ceil_div(is_volume ? s.n[1] : s.views, kSumRows),
                                              whole_.batch * whole_.slices}
                                     : Triple{ceil_div(arguments_.part_stride, kThreads), 1, 1};
-    launch(Kernel::add_parts, blocks, 1, 1.0 * parts * arguments_.part_stride);
+    launch(Kernel::add_parts, blocks, 1, 1.0 * parts_ * arguments_.part_stride);
   }
 
   // Enough blocks to fill the GPU, but each with enough work to pay for its sum, and none so much
@@ -245,6 +251,7 @@ class Launcher {
     return cost_of_a_sample * (ray_updates() + voxel_updates());
   }
 
+  bool is_packed() const { return variant_.family != Family::kWedge; }
   int inner_border() const { return planar_ ? 0 : kInnerBorder; }
 
   static int64_t cells_of(const Plan& plan, Kind kind) {
@@ -342,15 +349,15 @@ class Launcher {
   void launch(Kernel kernel, const Triple& blocks, int64_t groups, double updates, int parts = 1) {
     std::copy(blocks.begin(), blocks.end(), arguments_.blocks);
     arguments_.parts = parts;
-    context_.launch(kernel, blocks[0] * blocks[1] * blocks[2] * parts * groups, updates, arguments_,
-                    stream_);
+    context_->launch(kernel, blocks[0] * blocks[1] * blocks[2] * parts * groups, updates,
+                     arguments_, stream_);
   }
 
   const Plan& whole_;
   const Symmetry* const symmetry_;
   const Plan& plan_;  // the scan that the kernels see
   const GpuQueue& queue_;
-  Context& context_;
+  Context* context_ = nullptr;  // laying out the scratch memory needs none
   void* const stream_;
   const bool planar_;
   const int64_t items_;  // of a geometry; in the planar layout each slice is an item
@@ -361,6 +368,11 @@ class Launcher {
   Arguments arguments_{};
   std::vector<Table> tables_;
   std::vector<int> links_;
+  // An operator's pieces of the scratch memory.
+  Copy copy_{};
+  std::optional<Copy> copy_for_x_;
+  std::optional<int64_t> lines_, part_outputs_;
+  int parts_ = 1;
   int64_t bytes_ = 0;
   char* scratch_ = nullptr;
 };
@@ -382,6 +394,22 @@ void run_on_gpu(Operator op, const WedgePlan& plan, const float* input, float* o
   gpu::Launcher launcher(static_cast<gpu::Task>(op), plan, nullptr, queue);
   launcher.use_wedges(plan.wedges);
   launcher.apply(op, input, output);
+}
+
+int64_t most_scratch_bytes(Operator op, const PreparedPlan& prepared) {
+  const auto& [plan, symmetries] = prepared;
+  if (plan.batch == 0) return 0;
+  const Symmetry* symmetry = gpu::choose_symmetry(plan, symmetries);
+  return gpu::Launcher(static_cast<gpu::Task>(op), plan, symmetry, {})
+      .lay_out(op, gpu::kMostMultiprocessors);
+}
+
+int64_t most_scratch_bytes(Operator op, const WedgePlan& plan) {
+  if (plan.batch == 0) return 0;
+  const GpuQueue none{};
+  gpu::Launcher launcher(static_cast<gpu::Task>(op), plan, nullptr, none);
+  launcher.use_wedges(plan.wedges);
+  return launcher.lay_out(op, gpu::kMostMultiprocessors);
 }
 
 void geometry_gradient_on_gpu(Operator op, const Scan& scan, const float* volume,

@@ -27,6 +27,10 @@ void run_on_gpu(Operator op, const PreparedPlan& prepared, const float* input, f
 void run_on_gpu(Operator op, const WedgePlan& plan, const float* input, float* output,
                 const GpuQueue& queue);
 
+// The most that run_on_gpu() asks its queue to allocate, on any GPU. These need no driver.
+int64_t most_scratch_bytes(Operator op, const PreparedPlan& prepared);
+int64_t most_scratch_bytes(Operator op, const WedgePlan& plan);
+
 // As geometry_gradient_on_cpu(). `gradient` is in host memory, so this waits for the stream.
 void geometry_gradient_on_gpu(Operator op, const Scan& scan, const float* volume,
                               const float* sinogram, double* gradient, const GpuQueue& queue);

@@ -42,6 +42,7 @@ def checks(device: str) -> list[Step]:
         Step("kernels", [*PYTEST, *KERNEL_TESTS, "tests/native/test_wedges.py"]),
         Step("large arrays", [*PYTEST, "-m", "cuda", "tests/native/test_cuda_sizes.py"]),
         Step("CUDA graphs", [*PYTEST, "tests/torch/test_cuda_graphs.py"]),
+        Step("command buffers", [*PYTEST, "tests/jax/test_command_buffers.py"]),
         Step("PyTorch", [*PYTEST, conformance], on_torch),
         Step("training", [*PYTEST, "-m", "cuda", "tests/native/test_torch_front.py"]),
     ]

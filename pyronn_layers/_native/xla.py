@@ -33,19 +33,38 @@ Bad shapes, types and views raise JAX's runtime error with the library's message
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
 
-from .calls import Settings
+from .calls import Settings, describe
+from .interface import Status
 from .library import load
 
-TARGET = "pyronn"
+TARGET, GRAPH_TARGET = "pyronn", "pyronn_graph"
 
 
 def handlers() -> dict[str, Any]:
     """The ctypes functions, by JAX's name for their platform."""
     return {"cpu": load().pyronn_xla_host, "CUDA": load().pyronn_xla_cuda}
+
+
+def graph_handler() -> Any:
+    """The handler on CUDA that XLA may capture. It takes an operator with fixed vectors."""
+    return load().pyronn_xla_cuda_graph
+
+
+def scratch_shape(
+    operator: str, settings: Settings, batch: int, vectors: np.ndarray
+) -> tuple[int, int]:
+    """The shape of the uint32 scratch memory that is that handler's second result."""
+    vectors, size = np.ascontiguousarray(vectors, np.float64), ctypes.c_int64()
+    call = describe(operator, settings, batch, vectors.shape)
+    query = load().pyronn_scratch_bytes
+    query.restype = Status
+    query(ctypes.byref(call), ctypes.c_void_p(vectors.ctypes.data), ctypes.byref(size)).check()
+    return size.value // 4096 + 1, 1024
 
 
 def attributes(

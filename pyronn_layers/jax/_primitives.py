@@ -18,7 +18,7 @@ from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
 from .._core.kernels import FIRST_ORDER_ONLY, Operator, Settings
-from . import _kernels
+from . import _capturable, _kernels
 from ._kernels import FixedVectors, bits_of
 from ._tracing import is_eager
 
@@ -78,6 +78,15 @@ def _kernel(primitive: Primitive, call: _Call, *types: Any) -> Any:
 
 def _evaluate(*operands: Any, call: _Call, kernel: Any) -> Any:
     return jaxpr_as_fun(kernel)(*operands)[0]
+
+
+def _lower_for_cuda(context: Any, *operands: Any, call: _Call, kernel: Any) -> Any:
+    def evaluate(data: Any, *vectors: Any) -> Any:
+        if call.fixed and _capturable.serves(context):
+            return _capturable.run_operator(data, *call[:2], call.fixed.array())
+        return _evaluate(data, *vectors, call=call, kernel=kernel)
+
+    return mlir.lower_fun(evaluate, multiple_results=False)(context, *operands)
 
 
 def _result_type(data: Any, *vectors: Any, call: _Call, **_: Any) -> Any:
@@ -142,6 +151,7 @@ for _primitive in (_operator, _gradient):
     _primitive.def_impl(jax.jit(_evaluate, static_argnames=("call", "kernel")))
     mlir.register_lowering(_primitive, mlir.lower_fun(_evaluate, multiple_results=False))
 
+mlir.register_lowering(_operator, _lower_for_cuda, platform="cuda")
 _operator.def_abstract_eval(_result_type)
 ad.primitive_jvps[_operator] = _jvp
 ad.primitive_transposes[_operator] = _transpose

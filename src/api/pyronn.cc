@@ -107,6 +107,13 @@ class CheckedCall {
     return operation_.is_gradient ? vectors_shape() : pyronn::output_shape(operation_.op, scan_);
   }
 
+  int64_t scratch_bytes(const double* vectors) {
+    require(!operation_.is_gradient, "operation must be an operator, got ", operation_.name);
+    scan_.vectors = vectors;
+    return has_wedges_ ? most_scratch_bytes(operation_.op, make_wedge_plan(scan_))
+                       : most_scratch_bytes(operation_.op, *plan());
+  }
+
   void run_on_host(const void* const* inputs, void* output) {
     const Kernels& kernels = find_kernels(choice_ ? choice_->instruction_set : nullptr);
     scan_.vectors = static_cast<const double*>(inputs[vectors_index_]);
@@ -224,6 +231,10 @@ PyronnStatus status_of(const Body& body) {
 PyronnStatus pyronn_output_shape(const PyronnCall* call, int64_t* sizes) {
   return pyronn::status_of(
       [&] { std::copy_n(pyronn::CheckedCall(*call).output_shape().begin(), PYRONN_RANK, sizes); });
+}
+
+PyronnStatus pyronn_scratch_bytes(const PyronnCall* call, const double* vectors, int64_t* bytes) {
+  return pyronn::status_of([&] { *bytes = pyronn::CheckedCall(*call).scratch_bytes(vectors); });
 }
 
 PyronnStatus pyronn_run(const PyronnCall* call, const void* const* inputs, void* output,

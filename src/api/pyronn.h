@@ -98,6 +98,11 @@ typedef struct {
 // Checks a call, and fills the PYRONN_RANK sizes of its output.
 PYRONN_EXPORT PyronnStatus pyronn_output_shape(const PyronnCall* call, int64_t* sizes);
 
+// Checks a call of an operator, and fills in the most that it allocates on any GPU. `vectors` are
+// on the host. This does not open the driver.
+PYRONN_EXPORT PyronnStatus pyronn_scratch_bytes(const PyronnCall* call, const double* vectors,
+                                                int64_t* bytes);
+
 // Checks and runs a call: on the CPU if `gpu` is null. The output must not overlap an input. Host
 // memory is not read after this returns. Where the driver or the GPU is too old for the kernels,
 // this says so once on stderr, and runs the CPU's on copies of the arrays.

@@ -12,6 +12,7 @@ namespace pyronn::ffi {
 
 constexpr int kMajorVersion = 0, kOldestMinorVersion = 1;
 constexpr int kMetadataExtension = 1, kExecuteStage = 3;
+constexpr uint32_t kCommandBufferCompatible = 1;  // a handler's trait
 constexpr int kArrayAttribute = 1, kStringAttribute = 4;
 constexpr int kS64 = 5, kU32 = 8, kF32 = 11, kF64 = 12;  // element types
 

@@ -57,11 +57,14 @@ Shape shape_of_doubles(const char* name, const Buffer& buffer) {
 }
 
 // The stream and the scratch memory of a call on CUDA. XLA's allocator is ordered by the stream,
-// so the memory may go back as soon as the work is queued.
+// so the memory may go back as soon as the work is queued. A CUDA graph would go on using it, so a
+// call that may be captured gets its scratch memory as a second result instead.
 class XlaDevice {
  public:
   explicit XlaDevice(const CallFrame& frame)
-      : api_(*frame.api), scratch_{sizeof scratch_, nullptr, frame.ctx, 0, 16, nullptr} {}
+      : api_(*frame.api),
+        given_(frame.rets.size > 1 ? frame.rets.rets[1] : nullptr),
+        scratch_{sizeof scratch_, nullptr, frame.ctx, 0, 16, nullptr} {}
   XlaDevice(const XlaDevice&) = delete;
   ~XlaDevice() {
     DeviceMemory_Free_Args args{sizeof args, nullptr, scratch_.ctx, scratch_.size, scratch_.data};
@@ -79,6 +82,11 @@ class XlaDevice {
  private:
   static void* allocate(void* self, size_t bytes) {
     XlaDevice& device = *static_cast<XlaDevice*>(self);
+    if (const Buffer* given = device.given_) {
+      const bool fits = given->dtype == kU32 && given->rank == 2 &&
+                        static_cast<size_t>(given->dims[0] * given->dims[1]) * 4 >= bytes;
+      return fits ? given->data : nullptr;
+    }
     device.scratch_.size = bytes;
     device.succeeded(device.api_.XLA_FFI_DeviceMemory_Allocate(&device.scratch_));
     return device.scratch_.data;
@@ -91,13 +99,18 @@ class XlaDevice {
   }
 
   const Api& api_;
+  const Buffer* given_;
   DeviceMemory_Allocate_Args scratch_;
 };
 
-void execute(const CallFrame& frame, bool on_cuda) {
+enum class Handler { kHost, kCuda, kCudaGraph };
+
+void execute(const CallFrame& frame, Handler handler) {
   require(frame.stage == kExecuteStage, "the handler must be registered to execute, got stage ",
           frame.stage);
-  require(frame.rets.size == 1, "the call must have one result, got ", frame.rets.size);
+  const int results = handler == Handler::kCudaGraph ? 2 : 1;
+  require(frame.rets.size == results, "the call must have ", results, " results, got ",
+          frame.rets.size);
   const Attributes attributes(frame.attrs);
   if (attributes.text("operation") == "wait") return;  // its result is its first operand's buffer
   const Operation operation{attributes.text("operation"),     attributes.text("beam"),
@@ -133,6 +146,7 @@ void execute(const CallFrame& frame, bool on_cuda) {
             fixed_vectors->size, " of XLA's element type ", fixed_vectors->dtype);
   }
 
+  const bool on_cuda = handler != Handler::kHost;
   XlaDevice device(frame);
   const PyronnGpu gpu = on_cuda ? device.gpu(!fixed_vectors) : PyronnGpu{};
   check(pyronn_run(&call, inputs.data(), result.data, on_cuda ? &gpu : nullptr));
@@ -140,20 +154,20 @@ void execute(const CallFrame& frame, bool on_cuda) {
 
 // Every minor version has all that ffi.h declares, so the handlers speak the caller's. The oldest
 // passes no API with this question.
-void describe_handler(const Api* api, Metadata& metadata) {
+void describe_handler(const Api* api, Handler handler, Metadata& metadata) {
   const int minor = api ? api->api_version.minor_version : kOldestMinorVersion;
   metadata.api_version = {sizeof(Api_Version), nullptr, kMajorVersion, minor};
-  metadata.traits = 0;  // not for a CUDA graph: a call allocates, and uploads its views
+  metadata.traits = handler == Handler::kCudaGraph ? kCommandBufferCompatible : 0;
 }
 
-Error* handle(CallFrame& frame, bool on_cuda) {
+Error* handle(CallFrame& frame, Handler handler) {
   if (frame.extension_start && frame.extension_start->type == kMetadataExtension) {
-    describe_handler(frame.api,
+    describe_handler(frame.api, handler,
                      *reinterpret_cast<Metadata_Extension*>(frame.extension_start)->metadata);
     return nullptr;
   }
   Error* error = nullptr;
-  guarded([&] { execute(frame, on_cuda); },
+  guarded([&] { execute(frame, handler); },
           [&](Code code, const char* message) {
             Error_Create_Args args{offsetof(Error_Create_Args, errc) + sizeof args.errc, nullptr,
                                    message, static_cast<int>(code)};
@@ -166,9 +180,13 @@ Error* handle(CallFrame& frame, bool on_cuda) {
 }  // namespace pyronn::ffi
 
 pyronn::ffi::Error* pyronn_xla_host(pyronn::ffi::CallFrame* frame) {
-  return pyronn::ffi::handle(*frame, false);
+  return pyronn::ffi::handle(*frame, pyronn::ffi::Handler::kHost);
 }
 
 pyronn::ffi::Error* pyronn_xla_cuda(pyronn::ffi::CallFrame* frame) {
-  return pyronn::ffi::handle(*frame, true);
+  return pyronn::ffi::handle(*frame, pyronn::ffi::Handler::kCuda);
+}
+
+pyronn::ffi::Error* pyronn_xla_cuda_graph(pyronn::ffi::CallFrame* frame) {
+  return pyronn::ffi::handle(*frame, pyronn::ffi::Handler::kCudaGraph);
 }

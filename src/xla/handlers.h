@@ -14,3 +14,7 @@
 
 PYRONN_EXPORT pyronn::ffi::Error* pyronn_xla_host(pyronn::ffi::CallFrame* frame);
 PYRONN_EXPORT pyronn::ffi::Error* pyronn_xla_cuda(pyronn::ffi::CallFrame* frame);
+
+// XLA may capture this one in a command buffer. It takes an operator with fixed vectors, and has a
+// second result: a uint32 matrix of at least pyronn_scratch_bytes().
+PYRONN_EXPORT pyronn::ffi::Error* pyronn_xla_cuda_graph(pyronn::ffi::CallFrame* frame);

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from pyronn_layers._native import Gpu
+from pyronn_layers._native import Gpu, xla
 
 from . import fake_driver, harness, scans
 from .harness import OPERATORS
@@ -282,6 +282,16 @@ def test_one_image_of_a_symmetric_scan_is_a_batch_of_copies(gpu, driver):
         gpu, driver, "project", scans.regular_scan((1, 512, 512), 720, (1, 768)), 1
     )
     assert launches(driver) == ["planar8_project"]
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+@pytest.mark.parametrize("kind", scans.KINDS)
+def test_the_scratch_memory_that_xla_is_told_of_is_enough(module, gpu, monkeypatch, kind, operator):
+    monkeypatch.setattr(xla, "load", lambda: module.exports)
+    scan = random_scan(kind, 1, largest=40)
+    gpu.apply(operator, scan, scan.noise(operator, 2))
+    shape = xla.scratch_shape(operator, harness.settings_of(scan), 2, scan.vectors)
+    assert gpu.scratch.size <= np.prod(shape) < 4 * gpu.scratch.size + 2048
 
 
 def test_too_many_blocks_are_refused(gpu, driver):

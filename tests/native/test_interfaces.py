@@ -77,6 +77,7 @@ using Extension = decltype(XLA_FFI_Metadata_Extension::extension_base);  // its 
 static_assert(ffi::kMajorVersion == XLA_FFI_API_MAJOR);
 static_assert(ffi::kMetadataExtension == XLA_FFI_Extension_Metadata);
 static_assert(ffi::kExecuteStage == XLA_FFI_ExecutionStage_EXECUTE);
+static_assert(ffi::kCommandBufferCompatible == XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE);
 static_assert(ffi::kArrayAttribute == XLA_FFI_AttrType_ARRAY);
 static_assert(ffi::kStringAttribute == XLA_FFI_AttrType_STRING);
 static_assert(ffi::kS64 == XLA_FFI_DataType_S64 && ffi::kU32 == XLA_FFI_DataType_U32);
