@@ -14,53 +14,83 @@ inline bool suits_batch_backproject(const Job& job) {
   return job.items > 1 && job.nu + 2 * kBorder >= 8 && can_gather(job, 1);
 }
 
-// A ray's width is the larger in size of start + u * slope along x and along y.
+// What the weights need of one view, for one block of voxels. A ray's width is the larger in size
+// of start + u * slope along x and along y. For most blocks that is the same axis for all rays.
 struct Widths {
-  float start[2], slope[2], central;
+  float start[2], slope[2];
+  bool has_one_axis;  // then the first entries give the width, with its sign
 
   Widths() = default;
-  PYRONN_INLINE Widths(const View& view, float unit)
-      : start{view.direction[0][0] * unit, view.direction[0][1] * unit},
-        slope{view.direction[1][0] * unit, view.direction[1][1] * unit},
-        central(maximum(magnitude(start[0]), magnitude(start[1]))) {}
+  PYRONN_INLINE Widths(const View& view, const RayReach& rays) {
+    const auto direction = [&](int axis, float u) {
+      return view.direction[0][axis] + u * view.direction[1][axis];
+    };
+    const float low = rays.u.low - rays.reach, high = rays.u.high + rays.reach;
+    const int axis = magnitude(direction(1, low)) > magnitude(direction(0, low));
+    const float sign = direction(axis, low) < 0 ? -1 : 1;
+    has_one_axis = sign * direction(axis, high) >= magnitude(direction(1 - axis, high));
+    for (int k = 0; k < 2; ++k) {
+      start[k] = view.direction[0][axis ^ k] * rays.unit * sign;
+      slope[k] = view.direction[1][axis ^ k] * rays.unit * sign;
+    }
+  }
+
+  PYRONN_INLINE Vec along(int k, Vec u) const {
+    return fmadd(u, splat<Vec>(slope[k]), splat<Vec>(start[k]));
+  }
+  PYRONN_INLINE Vec of(Vec u) const {
+    return maximum(magnitude(along(0, u)), magnitude(along(1, u)));
+  }
 };
 
 // Adds a run of views to kLanes voxels from (x, y) on, with `passes` times kTaps rays of each.
 template <class Engine, bool kCone, int kTaps>
 PYRONN_INLINE void add_rays(const Job& job, const Table& sinogram, Range views,
                             const Widths* widths, int passes, Vec x, Vec y, float* sums) {
-  const float count = passes * kTaps, centre = middle(job.nu) + kBorder;
+  const float taken = passes * kTaps, centre = middle(job.nu) + kBorder;
+  const float last = job.nu + 2 * kBorder - taken;
   const View* view = job.view + views.begin;
-  // Short loops, since one long chain of dependent operations would leave the CPU idle.
+  const int count = count_of(views);
+  const uint32_t stride = static_cast<uint32_t>(sinogram.row_stride * sizeof(float));
   Vec depths[kRun], shadows[kRun], firsts[kRun];
-  for (int k = 0; k < count_of(views); ++k) {
-    const Vec across = evaluate(view[k].across, x, y);
-    if (kCone) depths[k] = evaluate(view[k].depth, x, y);
-    shadows[k] = kCone ? across / depths[k] : across;
+  for (int k = 0; kCone && k < count; ++k) {
+    depths[k] = evaluate(view[k].depth, x, y);
+    shadows[k] = evaluate(view[k].across, x, y) / depths[k];
   }
   for (int pass = 0; pass < passes; ++pass) {
-    typename Engine::template Taps<kTaps> taps;
-    Indices row = Indices{} + static_cast<uint32_t>(pass * kTaps * Engine::kWidth);
-    for (int k = 0; k < count_of(views); ++k, row += static_cast<uint32_t>(sinogram.row_stride)) {
-      const Vec first = round_down(
-          clamp(shadows[k] + (centre + 1 - 0.5f * count), 0, job.nu + 2 * kBorder - count));
-      store(taps.offset[k], (Indices)truncate(first) * Engine::kWidth + row);
-      firsts[k] = first + (pass * kTaps - centre);
-    }
-    for (int k = 0; k < count_of(views); ++k) {
-      const auto along = [&](int axis, Vec u) {
-        return magnitude(
-            fmadd(u, splat<Vec>(widths[k].slope[axis]), splat<Vec>(widths[k].start[axis])));
-      };
-      Vec u = firsts[k];
-      for (int tap = 0; tap < kTaps; ++tap, u += 1.0f) {
-        const Vec off = magnitude(u - shadows[k]);
-        const Vec weight = kCone ? fmadd(-off, depths[k], maximum(along(0, u), along(1, u)))
-                                 : widths[k].central - off;
+    typename Engine::template Taps<kTaps> taps(sinogram.row(views.begin));
+    Indices row = Indices{} + pass * kTaps * Engine::kCellBytes;
+    // Sets the offsets of view k, and returns the u of the first tap.
+    const auto set_offsets = [&](int k, Vec shadow) PYRONN_INLINED {
+      const Vec first = round_down(clamp(shadow + (centre + 1 - 0.5f * taken), 0, last));
+      store(taps.offset[k], (Indices)truncate(first) * Engine::kCellBytes + row);
+      row += stride;
+      return first + (pass * kTaps - centre);
+    };
+    const auto set_weights = [&](int k, Vec shadow, Vec first, bool has_one_axis) PYRONN_INLINED {
+      const Widths own = widths[k];
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const Vec u = tap ? first + static_cast<float>(tap) : first, off = magnitude(u - shadow);
+        const Vec weight = kCone
+                               ? fmadd(-off, depths[k], has_one_axis ? own.along(0, u) : own.of(u))
+                               : own.start[0] - off;
         store(taps.weight[k][tap], maximum(weight, Vec{}));
       }
+    };
+    if constexpr (kCone) {
+      // The loops are short, since one long chain of dependent operations would leave the CPU idle.
+      for (int k = 0; k < count; ++k) firsts[k] = set_offsets(k, shadows[k]);
+      for (int k = 0; k < count; ++k) {
+        widths[k].has_one_axis ? set_weights(k, shadows[k], firsts[k], true)
+                               : set_weights(k, shadows[k], firsts[k], false);
+      }
+    } else {
+      for (int k = 0; k < count; ++k) {
+        const Vec shadow = evaluate(view[k].across, x, y);
+        set_weights(k, shadow, set_offsets(k, shadow), true);
+      }
     }
-    Engine::add_taps(sinogram.row(views.begin), taps, count_of(views), sums);
+    Engine::add_taps(taps, count, Vec{}, sums);
   }
 }
 
@@ -81,7 +111,7 @@ void scale_view(const Job& job, const View& view, float* cells) {
 
 template <class Engine>
 void batch_backproject(const Job& job) {
-  constexpr int kSide = 16, kViews = 16;
+  constexpr int kSide = 16, kViews = Engine::kWidth > 8 ? 16 : kRun;
   const PackedInput<Engine> sinogram(job, views_of(job));
   parallel_for(job.views, job.threads, [&](int64_t index, int) {
     scale_view<Engine::kWidth>(job, job.view[index], sinogram.cell(index, 0, 0));
@@ -95,7 +125,7 @@ void batch_backproject(const Job& job) {
         const RayReach rays(job.view[views.begin + k], span_of(xs, job.n[0], 0),
                             span_of(ys, job.n[1], 0));
         reach = maximum(rays.reach, reach);
-        widths[k] = {job.view[views.begin + k], rays.unit};
+        widths[k] = {job.view[views.begin + k], rays};
       }
       const int needed = std::clamp(static_cast<int>(2 * reach - 1e-5f) + 1, 2, 8);
       const auto add = [&](auto cone, auto taps) {

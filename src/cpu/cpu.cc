@@ -33,7 +33,7 @@ bool supports(unsigned features, unsigned registers) {
 
 // Estimates the time of a planar job, in updates of one vector of batch items.
 double cost_of(Operator op, const Kernels& kernels, const Plan& plan, int64_t items) {
-  constexpr double kSecondVector = 0.5, kRepackedCell = 1, kJob = 2000;
+  constexpr double kSecondVector = 0.5, kRepackedCell = 1.5, kJob = 2000;
   const double updates = 1.0 * plan.sizes.views * plan.volume_cells();
   const double cells = 1.0 * plan.volume_cells() + plan.sinogram_cells();
   if (items == 0) return 0;

@@ -20,5 +20,5 @@
 #endif
 
 const pyronn::Kernels pyronn::kAvx2Kernels{
-    "avx2", avx2::kLanes, {2, 4, 2, 2}, avx2::run, avx2::differentiate};
+    "avx2", avx2::kLanes, {2, 2, 1, 1}, avx2::run, avx2::differentiate};
 #endif

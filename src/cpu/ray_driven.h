@@ -80,9 +80,11 @@ struct RayBlock {
   PYRONN_INLINE RayBlock(const Job& job, int axis, const Table& volume, Range views, Range vs,
                          Range us)
       : slices(job.n[axis]) {
-    for (int u = us.begin; u < us.end; u += kLanes) {
-      for (int view = views.begin; view < views.end; ++view) {
-        if (!(job.view[view].axes >> axis & 1)) continue;
+    // Neighbouring packets follow each other, so that the CPU can prefetch the lines that they
+    // read.
+    for (int view = views.begin; view < views.end; ++view) {
+      if (!(job.view[view].axes >> axis & 1)) continue;
+      for (int u = us.begin; u < us.end; u += kLanes) {
         for (int v = vs.begin; v < vs.end; ++v) {
           packets[count] = aim<Engine>(job, job.view[view], axis, volume, v, u);
           pixels[count] = {view, v, u};

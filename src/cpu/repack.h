@@ -93,9 +93,11 @@ PYRONN_INLINE Line line_of_copy(const Job& job, bool is_sinogram, int item, int 
 }
 
 // Moves `count` cells of up to kLanes items, from `item` on. A read gives absent lines zeros.
-template <Transfer kHow>
-PYRONN_INLINE void transfer_lines(const Job& job, int item, const Line (&lines)[kLanes], int count,
+template <Transfer kHow, class LineOf>
+PYRONN_INLINE void transfer_lines(const Job& job, int item, const LineOf& line_of, int count,
                                   Strided<float> cells) {
+  Line lines[kLanes];
+  for (int k = 0; k < kLanes; ++k) lines[k] = line_of(item + k);
   int first = 0;
   for (; first + kLanes <= count; first += kLanes) {
     Vec block[kLanes];
@@ -144,16 +146,20 @@ void transfer(const Job& job, const Stack& stack, int64_t offset, int rows, int 
     for (int line = 0; line < (along_p ? rows : np); ++line) {
       const int64_t start = offset + line * (along_p ? stack.row_stride : stack.p_stride);
       for (int item = 0; item < kWidth; item += kLanes) {
-        Line lines[kLanes];
-        for (int k = 0; k < kLanes; ++k) {
-          lines[k] = item + k >= job.items ? Line{}
-                     : job.symmetry
-                         ? line_of_copy(job, stack.is_sinogram, item + k, top + line, first)
-                         : Line{start, 1};
+        const auto move = [&](const auto& line_of) PYRONN_INLINED {
+          transfer_lines<kHow>(job, item, line_of, along_p ? np : rows,
+                               along_p ? Strided{cells(line) + item, kWidth}
+                                       : Strided{cells.data + line * kWidth + item, cells.stride});
+        };
+        if (!job.symmetry && item + kLanes <= job.items) {
+          move([&](int) { return Line{start, 1}; });  // which compiles to a loop without branches
+          continue;
         }
-        transfer_lines<kHow>(job, item, lines, along_p ? np : rows,
-                             along_p ? Strided{cells(line) + item, kWidth}
-                                     : Strided{cells.data + line * kWidth + item, cells.stride});
+        move([&](int k) PYRONN_INLINED {
+          if (k >= job.items) return Line{};
+          return job.symmetry ? line_of_copy(job, stack.is_sinogram, k, top + line, first)
+                              : Line{start, 1};
+        });
       }
     }
   } else if (!along_p) {

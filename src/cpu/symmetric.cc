@@ -13,7 +13,8 @@ constexpr int kBand = 16;  // the rows or views of a task
 // Calls body(first, count) for each band of lines, in parallel.
 template <class Body>
 void for_each_band(const Job& job, int lines, const Body& body) {
-  parallel_for((lines + kBand - 1) / kBand, job.threads, [&](int64_t task, int) {
+  const int threads = std::min(job.threads, 1 + lines / 128);  // small arrays do not repay more
+  parallel_for((lines + kBand - 1) / kBand, threads, [&](int64_t task, int) {
     const int first = static_cast<int>(task) * kBand;
     body(first, std::min(kBand, lines - first));
   });

@@ -28,6 +28,21 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 
 PYRONN_INLINE Vec permute(Vec a, Ints index) { return _mm256_permutevar8x32_ps(a, (__m256i)index); }
 
+// One load then serves four calls, and loads are scarcer than shuffles.
+PYRONN_INLINE Vec splat_cell(const float* cells, int k) {
+  const __m256i four = (__m256i)_mm256_broadcast_ps(reinterpret_cast<const __m128*>(cells) + k / 4);
+  switch (k % 4) {
+    case 0:
+      return (Vec)_mm256_shuffle_epi32(four, 0x00);
+    case 1:
+      return (Vec)_mm256_shuffle_epi32(four, 0x55);
+    case 2:
+      return (Vec)_mm256_shuffle_epi32(four, 0xaa);
+    default:
+      return (Vec)_mm256_shuffle_epi32(four, 0xff);
+  }
+}
+
 PYRONN_INLINE Vec shift_up(Vec before, Vec a) {
   return permute(_mm256_blend_ps(a, before, 0x80), Ints{7, 0, 1, 2, 3, 4, 5, 6});
 }

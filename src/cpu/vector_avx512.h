@@ -32,6 +32,8 @@ PYRONN_INLINE Vec pick(const float* window, Ints index, int tap) {
 
 PYRONN_INLINE Vec permute(Vec a, Ints index) { return _mm512_permutexvar_ps((__m512i)index, a); }
 
+PYRONN_INLINE Vec splat_cell(const float* cells, int k) { return cells[k] - Vec{}; }
+
 PYRONN_INLINE Vec shift_up(Vec before, Vec a) {
   return (Vec)_mm512_alignr_epi32((__m512i)a, (__m512i)before, kLanes - 1);
 }

@@ -51,6 +51,9 @@ PYRONN_INLINE Vec permute(Vec a, Ints index) {
   return Vec{a[index[0] & 3], a[index[1] & 3], a[index[2] & 3], a[index[3] & 3]};
 }
 
+// cells[k] in every lane, for a constant k. The cells are a whole, aligned vector.
+PYRONN_INLINE Vec splat_cell(const float* cells, int k) { return cells[k] - Vec{}; }
+
 // Moves each lane up by one. The last of `before` comes in.
 PYRONN_INLINE Vec shift_up(Vec before, Vec a) { return Vec{before[3], a[0], a[1], a[2]}; }
 

@@ -92,9 +92,9 @@ class PackedVoxels {
 template <class Engine>
 void voxel_backproject(const Job& job) {
   // Voxels along z, y and x of a task; and views of a run.
-  constexpr int kDepth = Engine::kPlanes ? 16 : 1, kHeight = 16,
-                kLength = Engine::kWidth > 1 ? 16 : 32;
-  constexpr int kViews = Engine::kWidth > 1 || Engine::kPlanes ? 16 : kRun;
+  constexpr int kDepth = Engine::kPlanes ? 16 : 1, kHeight = Engine::kWidth > 1 ? 8 : 16,
+                kLength = 32;
+  constexpr int kViews = Engine::kWidth > 8 || Engine::kPlanes ? 16 : kRun;
   const PackedInput<Engine> sinogram(job, views_of(job));
   const auto fill = [&](Range zs, Range ys, Range xs, float* sums) {
     with_optics(job, [&](auto optics) {
@@ -119,8 +119,11 @@ void voxel_backproject(const Job& job) {
 template <class Engine>
 void voxel_project(const Job& job) {
   // Views of a task. A plane's sums are four times its size, so a task takes a band of its rows.
-  constexpr int kViews = Engine::kPlanes ? 4 : Engine::kWidth > 1 ? 8 : 16, kRows = 128;
+  constexpr int kViews = Engine::kPlanes ? 4 : Engine::kWidth > 8 ? 8 : 16, kRows = 128;
   constexpr int kTile = Engine::kWidth > 1 ? 32 : 64, kDepth = 4;
+  // A symmetric scan has few views, which go evenly to the threads. That changes no sum.
+  const int tasks = round_up(ceil_div(job.views, kViews), job.threads);
+  const int views = Engine::kWidth > 1 ? ceil_div(job.views, tasks) : kViews;
   const PackedVoxels<Engine> volume(job);
   const auto scatter_tile = [&](auto optics, const Table& table, Range zs, Range ys, Range xs) {
     volume.for_each_packet(zs, ys, xs, [&](int z, int y, int x, const float* values) {
@@ -139,7 +142,7 @@ void voxel_project(const Job& job) {
     return false;
   };
   scatter_blocks<Engine>(
-      job, views_of(job), {kViews, kRows, job.nu}, false, [&](const Table& table) {
+      job, views_of(job), {views, kRows, job.nu}, false, [&](const Table& table) {
         for (int k = 0; k < ceil_div(job.n[2], kDepth); ++k) {
           for (int j = 0; j < ceil_div(job.n[1], kTile); ++j) {
             for (int i = 0; i < ceil_div(job.n[0], kTile); ++i) {
