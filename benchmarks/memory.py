@@ -190,7 +190,7 @@ def solver_rows(fronts: Fronts) -> Iterator[Row]:
     bound = ITERATIONS * KEPT * (mib(*scan.sinogram_shape) + mib(*scan.volume_shape))
 
     def row(name: str, **options: Any) -> Row:
-        solve = gradient_of(called(name, **options))
+        solve = gradient_of(called(name, extend=False, **options))
         return on_fronts(with_gradients(fronts), f"gradient of `{name}`", solve, scan)
 
     for name, options in (("sirt", {}), ("cgls", {}), ("tv_reconstruct", {"weight": 0.1})):

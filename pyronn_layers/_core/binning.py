@@ -44,6 +44,17 @@ def pixels_to_rays(xp: Arrays, pixels: Array, sampling: Sampling, shape: tuple[i
     return pixels
 
 
+def outer_rays(sampling: Sampling, rows: int) -> np.ndarray:
+    """Return the lowest and highest ray of each row as `[geometries, 2, rows]`.
+
+    They are in pixels from the detector's centre. The sampling must be constant.
+    """
+    per_pixel, rays = sampling.rays[:, 0], sampling.shape[0]
+    indices, weights = np.stack(_table(per_pixel, rows, rays, True), 1)
+    used = np.ma.array(centred(rays)[indices.astype(int)], mask=weights <= _SHARP)
+    return np.stack([used.min(0).data, used.max(0).data], 1) / per_pixel[:, None, None]
+
+
 def _table(per_pixel: Array, pixels: int, rays: int, to_pixels: bool) -> Table:
     if tensors.holds_tensor(per_pixel):
         return _make_table(tensors.arrays_for(per_pixel), per_pixel, pixels, rays, to_pixels)

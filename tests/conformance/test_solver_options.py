@@ -29,7 +29,7 @@ def test_cgls_with_weights_a_prior_and_damping(pl, kind):
     geometry, damping = small_geometry(kind, rays_per_pixel=1), [8.0, 30.0]
     y, weights = noise(2, *geometry.sinogram_shape), weights_for(geometry, 2)
     prior = noise(*geometry.volume_shape, seed=1)
-    result = pl.cgls(y, geometry, 30, weights=weights, prior=prior, damping=damping)
+    result = pl.cgls(y, geometry, 30, weights=weights, prior=prior, damping=damping, extend=False)
     expected = [dense_solution(geometry, y[k], weights[k], prior, damping[k]) for k in range(2)]
     assert relative_error(result, expected) < 1e-4
 
@@ -60,6 +60,27 @@ def test_a_pixel_of_weight_zero_has_no_effect(solve):  # noqa: F811
         np.testing.assert_array_equal(
             solve(np.where(weights > 0, y, np.float32(value)), FAN, 4, weights=weights), expected
         )
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e18])
+def test_only_the_ratios_of_the_weights_and_penalties_matter(pl, scale):
+    y, weights = noise(2, 7, 23), weights_for(FAN, 2)
+    scales = np.float32([scale, 1])
+    scaled = weights * scales[:, None, None]
+    pairs = [
+        (pl.cgls(y, FAN, 4, weights=np.full_like(y, scale)), pl.cgls(y, FAN, 4)),
+        (pl.sirt(y, FAN, 4, weights=scaled), pl.sirt(y, FAN, 4, weights=weights)),
+        (
+            pl.cgls(y, FAN, 4, weights=scaled, damping=9 * scales),
+            pl.cgls(y, FAN, 4, weights=weights, damping=9),
+        ),
+        (
+            pl.tv_reconstruct(y, FAN, 0.3 * scales, 4, weights=scaled),
+            pl.tv_reconstruct(y, FAN, 0.3, 4, weights=weights),
+        ),
+    ]
+    for result, expected in pairs:
+        assert relative_error(result, expected) < 1e-4
 
 
 def test_one_mask_serves_items_with_their_own_geometries(pl):

@@ -44,7 +44,7 @@ def test_sirt_follows_its_formula(pl, kind):
     x = start.ravel()
     for _ in range(6):
         x = np.clip(x + columns * (a.T @ (rows * (y.ravel() - a @ x))), -0.4, 0.7)
-    result = pl.sirt(y, geometry, 6, initial=start, minimum=-0.4, maximum=0.7)
+    result = pl.sirt(y, geometry, 6, initial=start, minimum=-0.4, maximum=0.7, extend=False)
     assert relative_error(result.ravel(), x) < 1e-5
 
 
@@ -59,7 +59,8 @@ def test_cgls_is_the_best_in_its_krylov_space(pl, kind):
         powers.append(a.T @ (a @ powers[-1]))
     basis = np.linalg.qr(np.transpose(powers))[0]
     expected = start.ravel() + basis @ np.linalg.lstsq(a @ basis, residual, rcond=None)[0]
-    assert relative_error(pl.cgls(y, geometry, 4, initial=start).ravel(), expected) < 1e-4
+    result = pl.cgls(y, geometry, 4, initial=start, extend=False)
+    assert relative_error(result.ravel(), expected) < 1e-4
 
 
 def test_cgls_stays_at_the_solution_long_after_it_is_there(front):
@@ -129,7 +130,7 @@ def test_tv_finds_the_minimum_that_scipy_finds(front, kind, minimum):
         x = minimize(cost, x, (smooth,), "L-BFGS-B", True, bounds=limits, options=options).x
     result = run_compiled(
         front,
-        lambda y: front.pl.tv_reconstruct(y, geometry, weight, 1000, minimum=minimum),
+        lambda y: front.pl.tv_reconstruct(y, geometry, weight, 1000, minimum=minimum, extend=False),
         y.reshape(geometry.sinogram_shape),
     )
     assert relative_error(result.ravel(), x) < 1e-3

@@ -191,7 +191,7 @@ def test_a_solver_keeps_at_most_four_volumes_and_sinograms_for_each_iteration(na
 
     def held(iterations):
         with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda x: x):
-            result = getattr(pl, name)(y, geometry, iterations=iterations, **options)
+            result = getattr(pl, name)(y, geometry, iterations=iterations, extend=False, **options)
         gc.collect()
         tensors = (x for x in gc.get_objects() if type(x) is torch.Tensor and x is not result)
         storages = [x.untyped_storage() for x in tensors if _state.is_plain(x)]

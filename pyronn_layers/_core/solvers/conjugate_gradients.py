@@ -39,6 +39,7 @@ def cgls(
     weights: Any = None,
     prior: Any = None,
     damping: Any = 0.0,
+    extend: bool = True,
     tolerance: float | None = None,
     callback: Callback | None = None,
     progress: bool = False,
@@ -58,10 +59,10 @@ def cgls(
     >>> pl.cgls(sinogram, geometry).round(2).tolist()
     [[1.0, 2.0], [3.0, 4.0]]
     """
-    problem = Problem(backend, sinogram, geometry, weights)
+    problem = Problem(backend, sinogram, geometry, weights, extend)
     schedule = Schedule(problem, "cgls", iterations, tolerance, callback, progress)
     pull = Pull(
-        problem.per_item("damping", damping, may_be_zero=True), problem.volume("prior", prior)
+        problem.penalty("damping", damping, may_be_zero=True), problem.volume("prior", prior)
     )
     start = pull.prior if initial is None else problem.volume("initial", initial)
     residual = problem.measured if initial is None and prior is None else problem.residual(start)

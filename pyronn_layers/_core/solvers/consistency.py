@@ -40,7 +40,7 @@ def data_consistency(
     problem = Problem(backend, sinogram, geometry, weights)
     system, pull = (
         problem.system,
-        cg.Pull(problem.per_item("damping", damping), problem.volume("image", image)),
+        cg.Pull(problem.penalty("damping", damping), problem.volume("image", image)),
     )
     still_inputs, still_pull = _without_gradients(xp, (problem.inputs(), pull))
     still = problem.using(still_inputs)

@@ -96,8 +96,8 @@ class Schedule:
             state = xp.checkpoint(on_copies, inputs, constants, before.state)
             result = xp.where(before.active > 0, state[0], before.result)
             self._report(result)
-            now = xp.stop_gradient(result)
-            change = now - xp.stop_gradient(before.result)
+            now = problem.crop(xp.stop_gradient(result))
+            change = now - problem.crop(xp.stop_gradient(before.result))
             moves = dot(xp, change, change, ndim) > self._tolerance**2 * dot(xp, now, now, ndim)
             return _Watched(state, result, xp.float32(moves))
 
@@ -106,14 +106,17 @@ class Schedule:
 
         schedule = self._iterations, self._progress
         if not self._tolerance:
-            return repeat(xp, self._label, plain_step, state, *schedule)[0]
+            return problem.crop(repeat(xp, self._label, plain_step, state, *schedule)[0])
         all_items = xp.ones_like(state[0][(..., *[slice(1)] * ndim)])
         start = _Watched(state, state[0], all_items)
-        return repeat(xp, self._label, watched_step, start, *schedule, any_is_active).result
+        last = repeat(xp, self._label, watched_step, start, *schedule, any_is_active)
+        return problem.crop(last.result)
 
     def _report(self, volume: Array) -> None:
         if self._callback is not None:
             problem, xp = self._problem, self._problem.xp
             square = squared_norm(problem.system, problem.residual(volume), problem.weights)
+            if problem.weight_unit is not None:
+                square = square * xp.float64(problem.weight_unit)
             norm = per_item(xp, xp.sqrt(square), problem.scan.ndim)
-            self._callback(next(self._counter), volume, norm)
+            self._callback(next(self._counter), problem.crop(volume), norm)

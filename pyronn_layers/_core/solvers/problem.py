@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import copy
+import functools
 import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import advice, checks, tensors
+from ..algebra import clip
 from ..arrays import Array
 from ..backend import Backend
 from ..geometry import Scan
 from ..shapes import ends_with, show
+from . import extension
 from .system import Sinogram, system_for
 
 
@@ -25,7 +28,11 @@ class Inputs(NamedTuple):
 
 
 class Problem:
-    """A system with its measurement, and the weight of each pixel if they have any."""
+    """A system with its measured sinogram and the weights of its pixels.
+
+    With `extend`, `system` and `scan` may have a longer volume than the user's, and `weights` is
+    then zero for the rays that the solver ignores. `volume` and `crop` convert between the two.
+    """
 
     def __init__(
         self,
@@ -33,17 +40,61 @@ class Problem:
         sinogram: Any,
         geometry: Any,
         weights: Any = None,
+        extend: bool = False,
     ) -> None:
         self.xp, self.system = backend, system_for(geometry, backend)
         self.scan, self.measured = self.system.scan, self.system.sinogram("sinogram", sinogram)
+        self._asked_shape, self._extra_slices = self.scan.volume_shape, 0
         part = self.system.parts(self.measured)[0]
         self._batch = tensors.static_shape("sinogram", part)[: -self.scan.ndim]
         self._batch_sizes = backend.sizes(part)[: -self.scan.ndim]
-        self.weights = None if weights is None else self._checked_weights(weights)
+        self.weights: Sinogram | None = None
+        self.weight_unit: Array | None = None  # The user's weights were divided by this.
+        if weights is not None:
+            self._set_weights(self._checked_weights(weights))
+        if checks.flag("extend", extend):
+            self._extend()
         if self.weights is not None:  # a product would keep a NaN of weight zero
             self.measured = self.system.map(self._where_counted, self.weights, self.measured)
         for part in self.system.parts(self.measured):
             advice.on_sinogram(backend, part)
+
+    def _set_weights(self, weights: Sinogram) -> None:
+        """Scale the weights to at most 1, so that their unit cannot cause an overflow."""
+        xp, axes = self.xp, tuple(range(-self.scan.ndim, 0))
+        largest = self.system.total(lambda x: xp.max(x, axis=axes, keepdims=True), weights)
+        largest = xp.minimum(xp.stop_gradient(largest), 1e37)
+        self.weight_unit = xp.where(largest > 0, xp.maximum(largest, 1e-37), xp.ones_like(largest))
+        self.weights = self.system.map(operator.truediv, weights, self.weight_unit)
+
+    def _extend(self) -> None:
+        length = extension.extra_length(self.xp, self.scan)
+        if not length.slices:
+            return
+        slices, *plane = self._asked_shape
+        self.scan = self.scan.replace(volume_shape=(slices + 2 * length.slices, *plane))
+        self.system, self._extra_slices = self.system.with_volume(self.scan), length.slices
+        self._counted = extension.counted_rays(self.system, self.ones(), length)
+        self.weights = self.weighted(self._counted)
+
+    @functools.cached_property
+    def unknowns(self) -> Array | None:
+        """Mark the user's voxels and the added ones that a ray meets. None if none are added."""
+        if not self._extra_slices:
+            return None
+        xp, seen = self.xp, self.system.backproject(self._counted)
+        is_seen = seen > 1e-4 * xp.max(seen, axis=(-3, -2, -1), keepdims=True)
+        is_asked = extension.slices_beyond(self.scan, self._extra_slices) == 0
+        return xp.maximum(xp.float32(is_seen), xp.float32(is_asked))
+
+    def crop(self, volume: Array) -> Array:
+        """Return the part of a volume that the user asked for."""
+        if not self._extra_slices:
+            return volume
+        return self._take_slices(volume, self._extra_slices + np.arange(self._asked_shape[0]))
+
+    def _take_slices(self, volume: Array, slices: np.ndarray) -> Array:
+        return self.xp.take(volume, self.xp.indices(slices), axis=len(volume.shape) - 3)
 
     def _where_counted(self, weights: Array, measured: Array) -> Array:
         xp = self.xp
@@ -80,20 +131,33 @@ class Problem:
         return array
 
     def volume(self, name: str, value: Any) -> Array:
-        """A user's volume, with all of the batch's axes. Zeros for None."""
+        """Return a user's volume with all of the batch's axes, or zeros for None.
+
+        Added slices repeat the first and the last one.
+        """
         zeros = self.xp.zeros([*self._batch_sizes, *self.scan.volume_shape])
         zeros = self.xp.minimum(zeros, self._zero_or_one())
-        return (
-            zeros if value is None else zeros + self._checked(name, value, self.scan.volume_shape)
-        )
+        if value is None:
+            return zeros
+        volume = self._checked(name, value, self._asked_shape)
+        if self._extra_slices:
+            slices = np.pad(np.arange(self._asked_shape[0]), self._extra_slices, "edge")
+            volume = self._take_slices(volume, slices) * self.unknowns
+        return zeros + volume
 
-    def per_item(self, name: str, value: Any, *, may_be_zero: bool = False) -> Array:
-        """One positive number, or one for each item, in a shape that broadcasts against volumes."""
+    def penalty(self, name: str, value: Any, *, may_be_zero: bool = False) -> Array:
+        """Return the factor of a penalty term, in the unit of `weights`.
+
+        It is one number or one for each item, in a shape that broadcasts against volumes.
+        """
         value = checks.numbers(name, value, positive=not may_be_zero)
         now = tensors.current_value(value)
         if now is not None and np.any(now < 0):
             raise ValueError(f"{name} must be at least 0, got {now.min()}")
-        return self._checked(name, value, ())[(..., *[None] * self.scan.ndim)]
+        factor = self._checked(name, value, ())[(..., *[None] * self.scan.ndim)]
+        if self.weight_unit is None:
+            return factor
+        return clip(self.xp, factor / self.weight_unit, 0.0 if may_be_zero else 1e-30, 1e30)
 
     def ones(self) -> Array:
         """A volume of ones for each geometry, in a shape that broadcasts against the batch."""

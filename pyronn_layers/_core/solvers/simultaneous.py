@@ -34,6 +34,7 @@ def sirt(
     maximum: Any = None,
     weights: Any = None,
     subsets: int = 1,
+    extend: bool = True,
     tolerance: float | None = None,
     callback: Callback | None = None,
     progress: bool = False,
@@ -54,6 +55,8 @@ def sirt(
         weights: Shaped like the sinogram, with or without its batch axes, and at least 0. A pixel
             of weight zero has no effect, even if it is NaN.
         subsets: An iteration takes a step for each of so many interleaved sets of views.
+        extend: Whether the object may be longer along z than the volume. The solver then adds the
+            slices that the rays need, and crops them from the result.
         tolerance: An item stops once an iteration changes it by less than this share of its norm.
         callback: After each iteration it gets their count so far, the volume, and each item's
             `sqrt(sum(weights * (A x - sinogram)^2))`. That costs a projection.
@@ -67,7 +70,7 @@ def sirt(
     >>> pl.sirt([[2.0, 6.0]], geometry, 1).tolist()
     [[1.0, 1.0], [3.0, 3.0]]
     """
-    problem = Problem(backend, sinogram, geometry, weights)
+    problem = Problem(backend, sinogram, geometry, weights, extend)
     schedule = Schedule(problem, "sirt", iterations, tolerance, callback, progress)
     count, most = checks.integer("subsets", subsets, 1), problem.system.fewest_views()
     if most is not None and count > most:
@@ -103,14 +106,15 @@ def _step_sizes(problem: Problem, count: int) -> tuple[Sinogram, Array]:
         return xp.where(sums > least, 1 / xp.maximum(sums, least), xp.zeros_like(sums))
 
     chords = system.project(problem.ones())
-    if problem.weights is None:
-        by_row = system.map(inverse, chords, least)
-        rows = system.map(lambda x: xp.float32(x > -1), chords)  # ones that no graph folds
+    if problem.weight_unit is None:
+        by_row = problem.weighted(system.map(inverse, chords, least))
+        # These ones depend on the data, so that no graph folds their back projection.
+        rows = problem.weighted(system.map(lambda x: xp.float32(x > -1), chords))
     else:
         by_row, rows = problem.weights, problem.weighted(chords)
     sums = (subset.backproject(take(rows)) for subset, take in _subsets(problem, count))
     columns = functools.reduce(xp.maximum, sums)
-    if problem.weights is not None:  # whose unit may be any
+    if problem.weight_unit is not None:
         axes = tuple(range(-problem.scan.ndim, 0))
         least = xp.stop_gradient(1e-9 * xp.max(columns, axis=axes, keepdims=True))
         least = xp.where(least > 0, least, xp.ones_like(least))

@@ -42,8 +42,11 @@ class System(Protocol):
     def subset(self, first: int, step: int) -> tuple[System, Callable[[Sinogram], Sinogram]]:
         """The system of the views `first::step`, and the function that takes them of a sinogram."""
 
+    def with_volume(self, scan: Scan) -> System:
+        """Return the system with the same rays, for a scan that differs in `volume_shape`."""
+
     def fewest_views(self) -> int | None:
-        """In any part."""
+        """Return the number of views in the smallest part."""
 
     def tensors(self) -> Any:
         """The arrays through which gradients reach the geometry; None for a constant one."""
@@ -70,6 +73,9 @@ class WholeScan(Projector):
         views = (..., slice(first, None, step), *[slice(None)] * (self.scan.ndim - 1))
         subset = WholeScan(self.backend, self.scan, self.sampling, self.vectors[:, first::step])
         return subset, lambda sinogram: sinogram[views]
+
+    def with_volume(self, scan: Scan) -> WholeScan:
+        return WholeScan(self.backend, scan, self.sampling, self.vectors)
 
     def fewest_views(self) -> int | None:
         return self.views

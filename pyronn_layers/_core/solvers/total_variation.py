@@ -28,6 +28,7 @@ class _Steps(NamedTuple):
     rate: Array  # the volume's step, for each voxel
     edge_step: Array
     bounds: Bounds
+    unknowns: Array | None  # The penalty links only these voxels.
 
 
 class _State(NamedTuple):
@@ -47,6 +48,7 @@ def tv_reconstruct(
     minimum: Any = None,
     maximum: Any = None,
     weights: Any = None,
+    extend: bool = True,
     tolerance: float | None = None,
     callback: Callback | None = None,
     progress: bool = False,
@@ -65,11 +67,11 @@ def tv_reconstruct(
     >>> pl.tv_reconstruct([[1, 1, 3, 3]], geometry, 1.0, 1000).round(2).ravel().tolist()
     [1.5, 1.5, 2.5, 2.5]
     """
-    xp, problem = backend, Problem(backend, sinogram, geometry, weights)
+    xp, problem = backend, Problem(backend, sinogram, geometry, weights, extend)
     schedule = Schedule(problem, "tv", iterations, tolerance, callback, progress)
     start = problem.volume("initial", initial)
     steps = _choose_steps(
-        problem, problem.per_item("weight", weight), Bounds.of(xp, minimum, maximum)
+        problem, problem.penalty("weight", weight), Bounds.of(xp, minimum, maximum)
     )
     edges = [xp.zeros_like(start)] * problem.scan.ndim
     state = _State(start, edges, problem.system.map(xp.zeros_like, problem.measured))
@@ -89,14 +91,14 @@ def _choose_steps(problem: Problem, weight: Array, bounds: Bounds) -> _Steps:
     # The steps converge if 1 / rate >= data step * A'WA + penalty step * D'D, for the gradient D.
     # A'WA is at most the diagonal of its row sums, and D'D at most 4 * the sum of the slopes^2.
     curvature = system.backproject(problem.weighted(system.project(problem.ones())))
-    usual = xp.mean(curvature, axis=axes, keepdims=True)
+    usual = xp.mean(problem.crop(curvature), axis=axes, keepdims=True)
     smear = abs(system.backproject(problem.weighted(problem.measured)))
-    smear = xp.mean(smear, axis=axes, keepdims=True)
+    smear = xp.mean(problem.crop(smear), axis=axes, keepdims=True)
     # smear / usual is a typical value of the volume.
     reserve = usual / xp.maximum(smear / (_EDGE_STEP * weight), 1 / _LARGEST_RESERVE)
     rate = ratio(xp, xp.float32(0.99), _DATA_STEP * curvature + reserve)
     edge_step = reserve / (4 * sum(slope**2 for slope in slopes) * weight)
-    return _Steps(weight, slopes, rate, edge_step, bounds)
+    return _Steps(weight, slopes, rate, edge_step, bounds, problem.unknowns)
 
 
 def _iterate(problem: Problem, steps: _Steps, state: _State) -> _State:
@@ -116,7 +118,13 @@ def _ascend(problem: Problem, steps: _Steps, state: _State, ahead: Array) -> _St
         problem.weighted(problem.residual(ahead)),
     )
     edges = [
-        xp.checkpoint(functools.partial(_step_edge, xp, axis), edge, steps.edge_step * slope, ahead)
+        xp.checkpoint(
+            functools.partial(_step_edge, xp, axis),
+            edge,
+            steps.edge_step * slope,
+            ahead,
+            steps.unknowns,
+        )
         for axis, (edge, slope) in enumerate(
             zip(state.edges, steps.slopes, strict=True), -len(state.edges)
         )
@@ -126,9 +134,15 @@ def _ascend(problem: Problem, steps: _Steps, state: _State, ahead: Array) -> _St
     )
 
 
-def _step_edge(xp: Backend, axis: int, edge: Array, step: Array, volume: Array) -> Array:
-    following = [_cut(volume, axis, slice(1, None)), _cut(volume, axis, slice(-1, None))]
-    return edge + step * (xp.concatenate(following, axis) - volume)
+def _step_edge(
+    xp: Backend, axis: int, edge: Array, step: Array, volume: Array, unknowns: Array | None
+) -> Array:
+    def neighbours(x: Array) -> Array:
+        return xp.concatenate([_cut(x, axis, slice(1, None)), _cut(x, axis, slice(-1, None))], axis)
+
+    if unknowns is not None:
+        step = step * unknowns * neighbours(unknowns)
+    return edge + step * (neighbours(volume) - volume)
 
 
 def _into_unit_ball(xp: Backend, edges: list[Array]) -> list[Array]:

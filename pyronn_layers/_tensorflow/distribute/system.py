@@ -60,6 +60,13 @@ class SplitScan:
         system = self._with_projectors([projector for projector, _ in own])
         return system, lambda sinogram: self.map(lambda take, x: take(x), takers, sinogram)
 
+    def with_volume(self, scan: Scan) -> SplitScan:
+        other = self._with_projectors(
+            self._replicas.each(lambda each: each.with_volume(scan), self._projectors)
+        )
+        other.scan = scan
+        return other
+
     def fewest_views(self) -> int:
         return int(self.scan.sinogram_shape[0] // self._replicas.count)
 
