@@ -51,9 +51,12 @@ nav:
       - pytorch.md
       - jax.md
       - numpy.md
+      - rays.md
       - large-scans.md
       - deploying.md
       - migrating.md
+      - odl.md
+      - tigre.md
       - torch-radon.md
       - tomosipo.md
       - deepinv.md

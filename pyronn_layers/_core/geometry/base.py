@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import tensors
 from ..arrays import Array
-from . import astra, plot, pyronn, selection, text
+from . import astra, odl, plot, pyronn, rays, selection, text, tigre
 from .config import FORMAT_VERSION, migrated, read_config, write_config
 from .recipes import Recipe, postponable
 from .scan import Scan
@@ -162,6 +162,21 @@ class Geometry:
             still = still.with_vectors(still.user_vectors())
         return self._around(still.replace(rotation=rotation, translation=translation))
 
+    def rays(self) -> tuple[Array, Array]:
+        """Return the origin and the unit direction of the ray through each pixel's centre.
+
+        Both are float32 `[*sinogram_shape, 2 or 3]`, as (x, y) or (x, y, z), after any batch axis
+        of the geometry. The origin is the source, or for a parallel beam the pixel's centre, where
+        the ray extends both ways. A learnable geometry gives tensors that carry its gradients.
+
+        >>> import pyronn_layers.numpy as pl
+        >>> geometry = pl.ParallelBeam(volume_shape=(2, 2), detector_shape=2, angles=[0.0])
+        >>> origins, directions = geometry.rays()
+        >>> origins[0, :, 1].tolist(), directions[0, 0].tolist()
+        ([-0.5, 0.5], [1.0, 0.0])
+        """
+        return rays.origins_and_directions(self._scan)
+
     def plot(self, ax: Any = None, *, view: int = 0) -> Any:
         """Draws the volume, the trajectory and one view with matplotlib, and returns the axes.
 
@@ -196,6 +211,24 @@ class Geometry:
         (2, 12)
         """
         return geometry_of(astra.read(volume_geometry, projection_geometry))
+
+    @staticmethod
+    def from_odl(ray_transform: Any) -> Geometry:
+        """Return the geometry of an ODL `RayTransform`, so that `project` computes the same.
+
+        In 2D, volumes and sinograms keep ODL's order of axes. In 3D, pass `volume.T` and
+        `sinogram.swapaxes(-1, -2)`, which turn `[x, y, z]` and `[view, u, v]` into our order.
+        """
+        return geometry_of(odl.read(ray_transform))
+
+    @staticmethod
+    def from_tigre(geo: Any, angles: Any) -> Geometry:
+        """Return the geometry in which `project` computes `tigre.Ax(volume, geo, angles)`.
+
+        `geo` is a geometry of TIGRE's Python interface, and `angles` is `[views]` or ZYZ Euler
+        angles `[views, 3]`. Volumes and projections keep TIGRE's order of axes.
+        """
+        return geometry_of(tigre.read(geo, angles))
 
     @staticmethod
     def from_pyronn(geometry: Any) -> Geometry:
