@@ -14,6 +14,7 @@ from .._core.backend import bind as _bind
 from .._public import *  # noqa: F403
 from ._backend import BACKEND as _BACKEND
 
+# All fronts share one `def project`, `def backproject`, `def fbp` and so on. `_public` lists them.
 globals().update(_public.bound(lambda function: _bind(function, _BACKEND)))
 
 __all__: list[str] = []

@@ -12,6 +12,7 @@ from .._public import *  # noqa: F403
 from ._backend import BACKEND as _BACKEND
 from ._scipy import linear_operator
 
+# All fronts share one `def project`, `def backproject`, `def fbp` and so on. `_public` lists them.
 globals().update(_public.bound(lambda function: _bind(function, _BACKEND)))
 
 __all__ = ["linear_operator"]

@@ -18,6 +18,7 @@ from ._modules import (
     RampFilter,
 )
 
+# All fronts share one `def project`, `def backproject`, `def fbp` and so on. `_public` lists them.
 globals().update(_public.bound(lambda function: _bind(function, _HOST)))
 
 __all__ = [

@@ -18,15 +18,13 @@ from . import _kernels, _state
 SETTINGS = "int[] volume_shape, int[] detector_shape, str beam, str detector, str weighting"
 # A CUDA graph would not see the vectors change. Versions without this tag capture no graph that
 # has a tensor on the host.
-_TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
+TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 library = torch.library.Library("pyronn_layers", "FRAGMENT")
-library.define(
-    f"apply(Tensor data, Tensor vectors, str operator, {SETTINGS}) -> Tensor", tags=_TAGS
-)
+library.define(f"apply(Tensor data, Tensor vectors, str operator, {SETTINGS}) -> Tensor", tags=TAGS)
 library.define(
     "geometry_gradient(Tensor volume, Tensor sinogram, Tensor vectors, str pair, "
     f"{SETTINGS}) -> Tensor",
-    tags=_TAGS,
+    tags=TAGS,
 )
 apply_op = torch.ops.pyronn_layers.apply.default
 gradient_op = torch.ops.pyronn_layers.geometry_gradient.default

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch._C import _are_functorch_transforms_active, _AutoDispatchBelowAutograd, _DisableFuncTorch
+from torch._C import (
+    _are_functorch_transforms_active,
+    _AutoDispatchBelowAutograd,
+    _DisableFuncTorch,
+    _SetExcludeDispatchKeyGuard,
+)
 from torch._guards import CompileContext
 from torch.autograd import forward_ad
 from torch.utils import _pytree
@@ -15,6 +21,19 @@ from torch.utils._python_dispatch import _disable_current_modes, _get_current_di
 trees = _pytree  # Flattens and rebuilds nested tuples, lists and dictionaries of tensors.
 below_autograd = _AutoDispatchBelowAutograd  # Within this context, an op skips its autograd kernel.
 unobserved = _disable_current_modes  # Within this context, no dispatch mode sees an op.
+
+
+@contextlib.contextmanager
+def with_autograd() -> Iterator[None]:
+    """Let autograd record inside an op's kernel, where the dispatcher may have switched it off."""
+    keys = torch.DispatchKey.AutogradFunctionality, torch.DispatchKey.ADInplaceOrView
+    with _SetExcludeDispatchKeyGuard(keys[0], False), _SetExcludeDispatchKeyGuard(keys[1], False):
+        yield
+
+
+def example_of(number: int | torch.SymInt) -> int:
+    """Return the value that a symbolic integer has in this trace, without fixing it there."""
+    return int(number.node.hint if isinstance(number, torch.SymInt) else number)
 
 
 def is_traced() -> bool:

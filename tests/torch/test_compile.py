@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 from torch.utils import checkpoint, flop_counter
 
 import pyronn_layers.torch as pl
-from pyronn_layers.torch import _ops
+from pyronn_layers.torch import _eager_op, _ops
 from tests.support import OPERATORS, circle, input_for, noise, small_geometry
 
 from .support import assert_close, compiled, parameter, tensor
@@ -61,6 +61,26 @@ def test_other_geometries_batches_options_and_values_are_not_mistaken_for_the_fi
         arguments = y, small_geometry("fan", detector_offset=0.1 * k), k, 1 / k
         assert_close(function(*arguments), function.__wrapped__(*arguments))
         del arguments
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_any_number_of_geometries_share_two_graphs(backend):
+    def function(x, geometry):
+        sinogram = pl.project(2 * x, geometry).relu()
+        image = pl.fbp(sinogram, geometry.replace(volume_offset=x.mean()), "hann")
+        return (image + pl.cgls(sinogram, geometry, 2)).sin() / pl.operator_norm(geometry, 2)
+
+    # With dynamic=True even the first geometry is an input, which saves Inductor much time.
+    graph = compiled(function, backend, dynamic=backend == "inductor" or None)
+    x, results = parameter(noise(2, 11, 14)), []
+    for k in range(10):  # The arcs and the pixels' widths call for different weights and rays.
+        changes = {"angles": circle(7, 360 - 15 * k), "detector_spacing": 1.2 + 0.3 * k}
+        with torch.compiler.set_stance("fail_on_recompile" if k > 1 else "default"):
+            results.append([call(x, FAN.replace(**changes)) for call in (graph, function)])
+    for pair in results:  # By now the geometries are gone.
+        assert_close(*pair, 1e-4)
+        assert_close(*(torch.autograd.grad(y.square().sum(), x)[0] for y in pair), 1e-3)
+    assert not _eager_op._graphs  # Nothing is kept after the gradients.
 
 
 def test_a_compiled_call_reads_the_tensors_of_its_geometry_anew():
@@ -124,7 +144,7 @@ def test_a_numpy_filter():
     assert_close(compiled(lambda y: pl.fbp(y, geometry, response))(y), pl.fbp(y, geometry, "hann"))
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_a_graph_checks_values_when_it_runs(backend):
     offset, y = parameter(0.3), tensor(noise(7, 23))
     geometry = small_geometry("fan", detector_offset=offset)
@@ -149,7 +169,10 @@ def test_transforms_inside_a_compiled_function():
 @pytest.mark.parametrize("kind", ["Projection", "FilteredBackprojection"])
 def test_a_smaller_last_batch_with_views_for_each_item(kind):
     module = getattr(pl, kind)(FAN)
-    function, item = compiled(module), (11, 14) if kind == "Projection" else (7, 23)
+    item = (11, 14) if kind == "Projection" else (7, 23)
+    function = compiled(
+        module, dynamic=False if torch.__version__ < "2.7" and item[0] == 7 else None
+    )
     for batch in (4, 3):
         inputs = tensor(noise(batch, 1, *item)), tensor(circle(7) + noise(batch, 1))
         assert_close(function(*inputs), module(*inputs))

@@ -30,7 +30,7 @@ class Scan:
 
     # A compiler whose graphs take only numbers and tensors refers to a scan by its `key`.
     living: ClassVar[weakref.WeakValueDictionary[int, Scan]] = weakref.WeakValueDictionary()
-    _keys: ClassVar = itertools.count()
+    _keys: ClassVar = itertools.count(2**40)  # Dynamo would tie a key to an equal size.
 
     def __init__(self, kind: str, given: dict[str, Any], frozen: Collection[str] = ()) -> None:
         self.key = next(self._keys)
@@ -44,6 +44,9 @@ class Scan:
         self.is_cone = kind != "ParallelBeam"  # a fan is a cone with one row
         self.is_curved = self.parameters.get("detector") == "curved"
         self.is_moved = "rotation" in self.parameters
+
+        # A compiled graph may serve all scans that agree in this text.
+        self.shapes = str((self.batch_shape, self.volume_shape, self.sinogram_shape))
 
         self.tensors = {n: x for n, x in self.parameters.items() if tensors.holds_tensor(x)}
         self.frozen = frozenset(frozen) & self.tensors.keys()
