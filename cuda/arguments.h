@@ -104,8 +104,7 @@ struct Arguments : Sizes {
   Packed volume_for_x;  // for planar rays that step along x: `volume`, or a copy with y faster
   Packed sinogram;
   Array output;
-  Line* lines;        // [geometries][views][u], for the planar ray-driven transpose
-  float* block_sums;  // [blocks][kViewCoefficients], of a geometry gradient
+  Line* lines;  // [geometries][views][u], for the planar ray-driven transpose
   Packing packing;
 };
 

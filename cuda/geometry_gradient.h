@@ -1,7 +1,7 @@
 // The derivative of <sinogram, A volume> by the coefficients of each view.
 //
 // A few blocks share a view's rays or voxels. Each thread sums its share in registers, the block
-// adds those up in a fixed order, and the host adds up the blocks. Blocks: shares, views; the
+// adds those up in a fixed order, and `add_parts` adds up the blocks. Blocks: shares, views; the
 // groups are the geometries. In 2D a thread first sums over kItems items; 3D has kItems = 0.
 #pragma once
 
@@ -10,26 +10,31 @@
 
 namespace pyronn::gpu {
 
-PYRONN_INLINE void write_block_sum(const Arguments& a, const BasicView<float>& gradient) {
-  constexpr int kAtOnce = 8;
-  __shared__ float parts[kAtOnce][kThreads + 1];
+// Each warp adds up one coefficient at a time: first in its lanes, and then across them.
+PYRONN_INLINE void write_block_sum(const Arguments& a, const Block& block,
+                                   const BasicView<float>& gradient) {
+  __shared__ float of_threads[kWarps][kThreads], of_lanes[kViewCoefficients][kWarp + 1];
   float values[kViewCoefficients];
   memcpy(values, &gradient, sizeof values);
-  float* sums = a.block_sums + int64_t{a.first_block + blockIdx.x} * kViewCoefficients;
 #pragma unroll
-  for (int first = 0; first < kViewCoefficients; first += kAtOnce) {
+  for (int first = 0; first < kViewCoefficients; first += kWarps) {
 #pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      if (first + k < kViewCoefficients) parts[k][threadIdx.x] = values[first + k];
+    for (int k = 0; k < kWarps; ++k) {
+      if (first + k < kViewCoefficients) of_threads[k][threadIdx.x] = values[first + k];
     }
     __syncthreads();
-    if (threadIdx.x < kAtOnce && first + threadIdx.x < kViewCoefficients) {
+    if (first + warp() < kViewCoefficients) {
       float sum = 0;
-      for (int k = 0; k < kThreads; ++k) sum += parts[threadIdx.x][k];
-      sums[first + threadIdx.x] = sum;
+      for (int k = lane(); k < kThreads; k += kWarp) sum += of_threads[warp()][k];
+      of_lanes[first + warp()][lane()] = sum;
     }
     __syncthreads();
   }
+  if (threadIdx.x >= kViewCoefficients) return;
+  float sum = 0;
+  for (int k = 0; k < kWarp; ++k) sum += of_lanes[threadIdx.x][k];
+  const int64_t view = block.group * a.views + block.at[1];
+  a.output.data[block.at[0] * a.part_stride + view * kViewCoefficients + threadIdx.x] = sum;
 }
 
 // Calls visit(group, outer, middle, inner) for this thread's share of a geometry's cells.
@@ -94,7 +99,6 @@ PYRONN_INLINE void ray_gradient(const Arguments& a) {
   const View& view = a.views_of[block.group * a.views + block.at[1]];
   BasicView<float> gradient{};
   const auto add_pixel = [&](int64_t group, int, int u, int k) {
-    const float* volume = cell_of(a.volume, group, 0, 0);
     const float* pixel = cell_of(a.sinogram, group, block.at[1], u);
     const int v = kPlanes ? k : 0;
 #pragma unroll
@@ -103,27 +107,28 @@ PYRONN_INLINE void ray_gradient(const Arguments& a) {
       const Path path(a, view, axis, v, u, kPlanes);
       RaySums<float> s{};
       if constexpr (kPlanes) {
-        for_each_sample(a, volume, axis, path,
+        for_each_sample(a, cell_of(a.volume, group, 0, 0), axis, path,
                         [&](float t, const Probe<float>& at) { s.add(at, t); });
         const float y = pixel[v];
         s = {s.value * y, s.by_p * y, s.by_q * y, s.by_dp * y, s.by_dq * y};
       } else {
         const Factors<kItems> factors(a, pixel);
-        const int64_t stride = stride_along(a.volume, axis);
-        const float* line = volume + path.slices.begin * stride;
+        const Packed image = axis == 0 ? a.volume_for_x : a.volume;
+        const int64_t stride = stride_along(image, axis);
+        const float* line = cell_of(image, group, 0, 0) + path.slices.begin * stride;
         float t = path.slices.begin - middle(size_along(a, axis));
 #pragma unroll 2
         for (int slice = path.slices.begin; slice < path.slices.end;
              ++slice, t += 1, line += stride) {
           const Split p(fmadd(t, path.ray.dp, path.ray.p), size_along(a, 1 - axis));
-          s.add(factors.probe(line, p, stride_along(a.volume, 1 - axis)), t);
+          s.add(factors.probe(line, p, stride_along(image, 1 - axis)), t);
         }
       }
       add_ray_gradient(view, axis, u - middle(a.nu), v - middle(a.nv), s, gradient);
     }
   };
   for_each_share(a, block, {1, a.nu, threads_of_cell<kItems>(a, a.nv)}, add_pixel);
-  write_block_sum(a, gradient);
+  write_block_sum(a, block, gradient);
 }
 
 template <int kItems>
@@ -150,7 +155,7 @@ PYRONN_INLINE void voxel_gradient(const Arguments& a) {
     add_voxel_gradient<kPlanes>(view, a.optics, x, y, z, s, gradient);
   };
   for_each_share(a, block, {a.n[1], a.n[0], threads_of_cell<kItems>(a, a.n[2])}, add_voxel);
-  write_block_sum(a, gradient);
+  write_block_sum(a, block, gradient);
 }
 
 template <class Tile>

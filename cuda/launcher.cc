@@ -66,11 +66,8 @@ class Launcher {
 
   // Reserves what an operator needs on a GPU of this size, and returns the scratch memory's bytes.
   int64_t lay_out(Operator op, int multiprocessors) {
-    const Kind given = input_of(op), made = output_of(op);
-    if (is_packed()) copy_ = reserve_copy(given);
-    // Narrow groups get a second copy, so that neighbouring rays always read neighbouring cells.
-    if (planar_ && makes_sinogram(op) && width_ < kWarp)
-      copy_for_x_ = reserve_copy(Kind::kVolumeWithYFaster);
+    const Kind made = output_of(op);
+    if (is_packed()) reserve_input(input_of(op), makes_sinogram(op));
     if (planar_ && op == Operator::kBackproject)
       lines_ = reserve(plan_.views.size() * plan_.sizes.nu * kLineRecord);
     if (symmetry_) use_symmetry(makes_sinogram(op));
@@ -88,11 +85,9 @@ class Launcher {
     run([&] {
       arguments_.output = symmetry_ ? array_of(plan_, made, nullptr, items_) : whole_output;
       if (part_outputs_) arguments_.output.data = scratch_at<float>(*part_outputs_);
-      const Packed as_given{const_cast<float*>(input), cells_of(plan_, input_of(op)), 0, 0};
-      arguments_.volume = arguments_.volume_for_x = arguments_.sinogram =
-          is_packed() ? packed_at(copy_) : as_given;
-      if (copy_for_x_)
-        arguments_.volume_for_x = arguments_.packing.also_to = packed_at(*copy_for_x_);
+      Packed& given = makes_sinogram(op) ? arguments_.volume : arguments_.sinogram;
+      given = {const_cast<float*>(input), cells_of(plan_, input_of(op)), 0, 0};
+      if (is_packed()) point_to_input(given);
       if (lines_) {
         arguments_.lines = scratch_at<Line>(*lines_);
         launch(Kernel::line_table, {ceil_div(plan_.sizes.nu, kThreads), plan_.sizes.views, 1},
@@ -109,28 +104,28 @@ class Launcher {
   }
 
   std::vector<ViewGradient> differentiate(Operator op, const float* volume, const float* sinogram) {
-    const Copy volume_copy = reserve_copy(Kind::kVolume);
+    reserve_input(Kind::kVolume, is_ray_driven(op));
     const Copy sinogram_copy = reserve_copy(Kind::kSinogram);
     const int64_t views = static_cast<int64_t>(plan_.views.size());
     constexpr double kCostOfASample = 4;  // it has derivatives, beside its value
     const double updates = kCostOfASample * (is_ray_driven(op) ? ray_updates() : voxel_updates());
-    const int64_t shares = blocks_per_view(op, updates / views);
-    std::vector<float> sums(views * shares * kViewCoefficients);
-    const int64_t start = reserve(sums.size() * sizeof(float));
+    parts_ = static_cast<int>(blocks_per_view(op, updates / views));
+    std::vector<float> sums(views * kViewCoefficients);
+    const int64_t bytes = sums.size() * sizeof(float);
+    const int64_t of_blocks = reserve(parts_ * bytes), of_views = reserve(bytes);
     run([&] {
-      arguments_.volume = pack(volume_copy, volume);
       arguments_.sinogram = pack(sinogram_copy, sinogram);
-      arguments_.block_sums = scratch_at<float>(start);
-      launch(variant_.kernel, {shares, plan_.sizes.views, 1}, plan_.geometries, updates);
-      copy_to_host(sums.data(), arguments_.block_sums, sums.size() * sizeof(float), stream_);
+      point_to_input(arguments_.volume);
+      pack(copy_, volume);
+      arguments_.output.data = scratch_at<float>(of_blocks);
+      arguments_.part_stride = sums.size();
+      launch(variant_.kernel, {parts_, plan_.sizes.views, 1}, plan_.geometries, updates);
+      add_parts(Kind::kSinogram, {scratch_at<float>(of_views), 0, 0, 0, 0, 0});
+      copy_to_host(sums.data(), arguments_.output.data, bytes, stream_);
     });
     std::vector<ViewGradient> totals(views);
-    const float* sum = sums.data();
-    for (ViewGradient& total : totals) {
-      for (int64_t share = 0; share < shares; ++share) {
-        for (int k = 0; k < kViewCoefficients; ++k) total[k] += *sum++;
-      }
-    }
+    for (size_t k = 0; k < sums.size(); ++k)
+      totals[k / kViewCoefficients][k % kViewCoefficients] = sums[k];
     return totals;
   }
 
@@ -170,6 +165,18 @@ class Launcher {
       throw;
     }
     if (!queue_.stream) synchronise_context();
+  }
+
+  // For rays, narrow groups get a second copy, so that neighbouring rays read neighbouring cells.
+  void reserve_input(Kind kind, bool for_rays) {
+    copy_ = reserve_copy(kind);
+    if (for_rays && planar_ && width_ < kWarp) copy_for_x_ = reserve_copy(Kind::kVolumeWithYFaster);
+  }
+
+  // The next pack() fills both copies.
+  void point_to_input(Packed& input) {
+    input = arguments_.volume_for_x = packed_at(copy_);
+    if (copy_for_x_) arguments_.volume_for_x = arguments_.packing.also_to = packed_at(*copy_for_x_);
   }
 
   void use_symmetry(bool projects) {
@@ -368,7 +375,7 @@ class Launcher {
   Arguments arguments_{};
   std::vector<Table> tables_;
   std::vector<int> links_;
-  // An operator's pieces of the scratch memory.
+  // The pieces of the scratch memory.
   Copy copy_{};
   std::optional<Copy> copy_for_x_;
   std::optional<int64_t> lines_, part_outputs_;
