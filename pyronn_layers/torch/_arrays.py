@@ -10,7 +10,7 @@ import torch
 
 from .._core import checks
 from .._core.arrays import Arrays
-from . import _checks, _memory, _state
+from . import _checks, _memory, _state, _tables
 
 _NUMPY_TYPES = {torch.float64: np.float64, torch.float32: np.float32, torch.int64: np.int64}
 
@@ -43,6 +43,7 @@ class TorchArrays(Arrays):
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        self._tables = _tables.Tables(device) if device.type == "cuda" else None
         super().__init__(
             torch,
             argsort=lambda array, axis: torch.argsort(array, dim=axis, stable=True),
@@ -69,6 +70,9 @@ class TorchArrays(Arrays):
             if self._holds_tensor(value):
                 return torch.stack([self._convert(entry, dtype) for entry in value])
             array = np.asarray(value, _NUMPY_TYPES[dtype])
+            is_small = array.nbytes <= _tables.LARGEST_BYTES
+            if self._tables and is_small and not _state.is_observed():
+                return self._tables.get(array)
             can_share = array.flags.behaved and all(
                 stride >= 0 and stride % array.itemsize == 0 for stride in array.strides
             )

@@ -61,7 +61,8 @@ class TorchBackend(TorchArrays, Backend):
     def data(self, name: str, value: Any) -> torch.Tensor:
         held = [value] if self.owns(value) else list(filter(self.owns, tensors.leaves(value)))
         if not held:
-            return super().data(name, value)
+            # The user's data are no table: they change, and a result may be the same tensor.
+            return self.float32(Backend.data(HOST, name, value))
         for tensor in map(tensor_of, held):
             if tensor.layout != torch.strided or tensor.is_nested:
                 kind = "nested" if tensor.is_nested else tensor.layout

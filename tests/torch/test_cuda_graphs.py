@@ -1,12 +1,14 @@
 """CUDA graphs. Without a GPU, this checks the op that a compiled graph would hold."""
 
 import os
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 import pyronn_layers.torch as pl
-from pyronn_layers.torch import _capturable, _state
+from pyronn_layers.torch import _backend, _capturable, _state, _tables
 from tests.support import circle, noise, small_geometry
 
 from .support import assert_close
@@ -46,6 +48,51 @@ def test_a_compiled_graph_names_fixed_vectors_and_an_exported_one_holds_them(mon
     for strict in (False, True):
         exported = torch.export.export(pl.Projection(geometry), (x[:, None],), strict=strict)
         assert "pyronn_layers.apply.default" in str(exported.run_decompositions())
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """Makes the CPU keep tables as a GPU does, and lets a test set the stream and the capture."""
+    state = SimpleNamespace(cuda_stream=1, capturing=False)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: state)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: state.capturing)
+    monkeypatch.setattr(_backend.HOST, "_tables", _tables.Tables(torch.device("cpu")))
+    return state
+
+
+@pytest.mark.parametrize("kind", ["parallel", "fan", "cone"])
+def test_after_one_call_a_capture_finds_every_table(request, kind):
+    geometry = small_geometry(kind)
+    x = volume_of(geometry, "cpu")
+    expected = with_gradient(lambda x: round_trip(x, geometry), x)
+    cuda = request.getfixturevalue("cuda")
+    cuda.capturing = True
+    with pytest.raises(RuntimeError, match="once ahead of the capture"):
+        round_trip(x, geometry)
+    cuda.capturing = False
+    with torch.inference_mode():
+        round_trip(x, geometry)
+    with_gradient(lambda x: round_trip(x, geometry), x)
+    cuda.capturing, cuda.cuda_stream = True, 2
+    for pair in zip(with_gradient(lambda x: round_trip(x, geometry), x), expected, strict=True):
+        assert torch.equal(*pair)
+
+
+def test_tables_follow_their_content_and_only_captured_ones_stay(cuda):
+    table, get = np.zeros(2**20, np.float32), _backend.HOST._tables.get
+    first = get(table)
+    assert get(table.copy()) is first
+    table[1] = 1  # The hash does not see this cell.
+    second = get(table)
+    assert second[1] == 1 and first[1] == 0
+    cuda.capturing = True
+    assert get(table) is second
+    cuda.capturing = False
+    for value in range(2, 20):
+        get(table + value)
+    assert get(0 * table) is not first
+    cuda.capturing = True
+    assert get(table) is second
 
 
 @needs_gpu
