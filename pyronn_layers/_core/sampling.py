@@ -35,6 +35,8 @@ class Sampling(NamedTuple):
 
 def sampling_of(scan: Scan) -> Sampling:
     """Return the virtual detector that the scan's `rays_per_pixel` asks for."""
+    if scan.scanner:
+        return _fixed_sampling(scan.scanner)
     lengths = scan.tensors and scan.tensors.keys() - {*_immaterial(scan), *parameters.MOTION}
     if not lengths or scan.parameters["rays_per_pixel"] != "auto":
         return _fixed_sampling(scan)

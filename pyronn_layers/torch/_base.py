@@ -11,6 +11,7 @@ from .._core import layers, tensors
 from .._core.backend import Backend
 from .._core.batching import scan_for
 from .._core.geometry import Geometry, geometry_of
+from . import _state
 from ._backend import HOST
 
 
@@ -98,4 +99,7 @@ def _copied(value: Any) -> Any:
 def _with_views(
     backend: Backend, data: Any, function: Any, geometry: Geometry, views: Any, /, **options: Any
 ) -> Any:
+    if isinstance(views, torch.Tensor) and views.dtype in (torch.float32, torch.float64):
+        is_fixed = _state.is_plain(views) and not _state.may_differentiate(views)
+        views = views.numpy(force=True) if is_fixed else views  # NumPy is quicker on small arrays.
     return function(backend, data, layers.with_views(geometry, views), **options)

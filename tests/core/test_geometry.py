@@ -257,3 +257,17 @@ def test_gradients_reach_the_selected_views_alone():
 def test_bad_indices(indices, error, message):
     with pytest.raises(error, match=message):
         CONE.select_views(indices)
+
+
+@pytest.mark.parametrize("convert", [np.array, tf.constant])
+def test_new_angles_are_checked_and_turn_the_first_view(convert):
+    helix = CONE.replace(pitch=[3.0, 5.0], detector_roll=0.1, volume_offset=(1, 2, 3))
+    start = helix.replace(angles=[0.0]).vectors
+    turned = np.asarray(helix.replace(angles=convert([np.pi / 2])).vectors)
+    expected = np.stack([-start[..., 1], start[..., 0], start[..., 2]], -1)
+    expected[:, 0, :2, 2] += [[3 / 4], [5 / 4]]
+    np.testing.assert_allclose(turned, expected, atol=1e-5)
+    with pytest.raises(ValueError, match="angles must be finite"):
+        helix.replace(angles=convert([np.nan]))
+    with pytest.raises(ValueError, match="must have one batch size"):
+        helix.replace(angles=convert(np.zeros((3, 4))))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import memo
 from ..geometry import Scan, parameters
 from ..geometry.shadows import pixels_between, shadow
 from ..sampling import pixel_widths
@@ -19,6 +20,8 @@ def why_blind(scan: Scan) -> str | None:
     It goes by the rectangle around the volume's shadow, so it may miss a near miss, but it never
     speaks of a scan that sees something.
     """
+    if scan.scanner and not scan.is_moved and _sees_at_any_angle(scan.scanner):
+        return None
     vectors = scan.op_vectors()
     if _sees(scan, vectors[:, :: max(vectors.shape[1] // _FIRST_LOOK, 1)]).all():
         return None
@@ -32,6 +35,13 @@ def why_blind(scan: Scan) -> str | None:
             f"{_cause(scan, vectors[item])}. geometry.plot() draws the scan."
         )
     return None
+
+
+@memo.once
+def _sees_at_any_angle(scanner: Scan) -> bool:
+    """Return whether a circular orbit has its volume on the axis, and sees it at angle 0."""
+    is_centred = not (scanner.states("pitch") or scanner.volume_centre()[..., :2].any())
+    return is_centred and bool(_sees(scanner, scanner.op_vectors()).all())
 
 
 def _shadow(scan: Scan, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

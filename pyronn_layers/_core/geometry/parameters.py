@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import reprlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -48,15 +49,25 @@ def item_shape(name: str, ndim: int) -> tuple[Any, ...]:
     return (ndim - 1,) if name in ("detector_spacing", "detector_offset") else ()
 
 
-def check(given: dict[str, Any], ranks: tuple[int, ...]) -> tuple[dict[str, Any], tuple[Any, ...]]:
-    """The checked parameters, and their batch shape: `()` or `(items,)`."""
-    checked: dict[str, Any] = {
-        "volume_shape": checks.sizes("volume_shape", given["volume_shape"], ranks)
-    }
+def check(
+    given: dict[str, Any], ranks: tuple[int, ...], only: Collection[str] | None = None
+) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    """Return the checked parameters, and their batch shape: `()` or `(items,)`.
+
+    If `only` names some parameters, the others have passed this check before.
+    """
+    checked = {name: given[name] for name in ("volume_shape", "detector_shape")}
+    if only is None:
+        checked["volume_shape"] = checks.sizes("volume_shape", given["volume_shape"], ranks)
+        ranks = (len(checked["volume_shape"]) - 1,)
+        checked["detector_shape"] = checks.sizes("detector_shape", given["detector_shape"], ranks)
     ndim = len(checked["volume_shape"])
-    checked["detector_shape"] = checks.sizes("detector_shape", given["detector_shape"], (ndim - 1,))
     batches = {}
     for name, value in given.items():
+        # Only arrays can have a batch axis, which must still be compared with the others.
+        if only is not None and name not in only and not getattr(value, "ndim", 0):
+            checked[name] = value
+            continue
         if name == "detector":
             checked[name] = checks.choice(name, value, ("flat", "curved"))
         if name == "rays_per_pixel":
@@ -67,7 +78,8 @@ def check(given: dict[str, Any], ranks: tuple[int, ...]) -> tuple[dict[str, Any]
             if tensors.holds_tensor(value) or np.any(value):
                 raise ValueError(f"{name} must be 0 for a 2D scan, got {reprlib.repr(value)}")
             continue
-        checked[name] = checks.numbers(name, value, positive=name.endswith(("spacing", "distance")))
+        is_new, positive = only is None or name in only, name.endswith(("spacing", "distance"))
+        checked[name] = checks.numbers(name, value, positive=positive) if is_new else value
         shape, item = tensors.static_shape(name, checked[name]), item_shape(name, ndim)
         if name in MOTION:
             _check_motion(name, checked[name], item, view_count(given, ndim))

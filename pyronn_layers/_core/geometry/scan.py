@@ -21,6 +21,8 @@ _TYPICAL = {"angles": np.arange(8) * np.pi / 4} | dict.fromkeys(
     ("detector_offset", "volume_offset", *views.ORBIT_OPTIONS), 0.0
 )
 
+_PER_VIEW = frozenset({"angles", *parameters.MOTION})
+
 
 class Scan:
     """The arguments that built a geometry. It never changes, and only equals itself.
@@ -32,11 +34,20 @@ class Scan:
     living: ClassVar[weakref.WeakValueDictionary[int, Scan]] = weakref.WeakValueDictionary()
     _keys: ClassVar = itertools.count(2**40)  # Dynamo would tie a key to an equal size.
 
-    def __init__(self, kind: str, given: dict[str, Any], frozen: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        kind: str,
+        given: dict[str, Any],
+        frozen: Collection[str] = (),
+        scanner: Scan | None = None,
+    ) -> None:
+        """If the `scanner` is given, only the angles and the motion remain to be checked."""
         self.key = next(self._keys)
         self.living[self.key] = self
         self.kind = kind  # the name of the public class
-        self.parameters, self.batch_shape = parameters.check(given, parameters.RANKS[kind])
+        self.parameters, self.batch_shape = parameters.check(
+            given, parameters.RANKS[kind], _PER_VIEW if scanner else None
+        )
         self.volume_shape: tuple[int, ...] = self.parameters["volume_shape"]
         self.detector_shape: tuple[int, ...] = self.parameters["detector_shape"]
         self.ndim = len(self.volume_shape)
@@ -56,7 +67,9 @@ class Scan:
         self.original: Scan | None = None  # see `with_tensors`
         # The values that tensors have replaced, by name. See `estimate`.
         self.nominal: dict[str, Any] = {}
-        if self.is_constant:
+        if scanner:
+            self.scanner, self._constant_terms = scanner, scanner._constant_terms
+        elif self.is_constant:
             with np.errstate(all="ignore"):
                 self._check_views()
 
@@ -89,9 +102,21 @@ class Scan:
         """Whether every view is the first one, turned about z and perhaps raised."""
         return self.form == "angles" and not self.is_moved
 
+    @functools.cached_property
+    def scanner(self) -> Scan | None:
+        """The constant scan that has only the view at angle 0, and no motion.
+
+        Scans that differ only in their angles or their motion share it, and with it all that is
+        remembered about it. It is None for vectors and matrices, or if a length is a tensor.
+        """
+        if self.form != "angles" or self.tensors.keys() - _PER_VIEW:
+            return None
+        shared = {name: x for name, x in self.parameters.items() if name not in _PER_VIEW}
+        return Scan(self.kind, shared | {"angles": [0.0]})
+
     def states(self, name: str) -> bool:
         """Whether the scan has a parameter, and that may be other than zero or None."""
-        return name in self.tensors or bool(np.any(self.parameters.get(name)))
+        return name in self.tensors or bool(np.count_nonzero(self.parameters.get(name, 0)))
 
     @functools.cached_property
     def settings(self) -> Settings:
@@ -120,22 +145,25 @@ class Scan:
         return views.xyz(self.xp, self.read("volume_offset"), 0.0)
 
     def world_vectors(self) -> Array:
-        """`[geometries, views, 4, 3]`, as the module `views` describes them."""
-        xp, size, centre = self.xp, self.voxel_size(), self.volume_centre()
+        """Return `[geometries, views, 4, 3]`, as the module `views` describes them."""
+        xp, terms = self.xp, self._constant_terms
         if self.form == "angles":
-            names = self.parameters.keys() & set(views.ORBIT)
-            names |= set(filter(self.states, views.ORBIT_OPTIONS))
-            given = {name: self.read(name) for name in names}
-            vectors = views.from_angles(xp, given, size[..., 2], self.is_curved)
+            orbit = list(map(xp.float64, terms[1:])) if terms else self._orbit_terms()
+            vectors = views.from_angles(xp, self.read("angles"), orbit)
         elif self.form == "vectors":
-            vectors = views.from_vectors(xp, self.read("vectors"), size[..., 2])
+            vectors = views.from_vectors(xp, self.read("vectors"), self.voxel_size()[..., 2])
         else:
-            vectors = views.from_matrices(xp, self.read("matrices"), centre, self.detector_shape)
+            matrices, centre = self.read("matrices"), self.volume_centre()
+            vectors = views.from_matrices(xp, matrices, centre, self.detector_shape)
         if self.is_moved:
             turn, shift = map(self.read, parameters.MOTION)
+            centre = self.volume_centre()
             vectors = motion.seen_by_object(xp, vectors, turn, shift, centre, self.is_cone)
+        if not self.batch_shape:
+            return vectors
         # Items may differ in their volumes alone.
-        return vectors + xp.zeros_like(centre + size)[..., None, :]
+        placement = xp.float64(terms[0]) if terms else self._placement()
+        return vectors + xp.zeros_like(placement[..., :1, :])
 
     def op_vectors(self, world_vectors: Array | None = None) -> Array:
         """The kernels' `[geometries, views, 5, 3]`, for this scan's views or for others.
@@ -146,8 +174,27 @@ class Scan:
             return (
                 self._own_op_vectors if self.is_constant else self.op_vectors(self.world_vectors())
             )
-        vectors = views.shifted(self.xp, world_vectors, -self.volume_centre(), self.is_cone)
-        return stack(self.xp, [*views.split(vectors), self.voxel_size()], -2)
+        xp, terms = self.xp, self._constant_terms
+        padded = xp.concatenate([world_vectors, xp.zeros_like(world_vectors[..., :1, :])], -2)
+        return padded + (xp.float64(terms[0]) if terms else self._placement())
+
+    def _placement(self) -> Array:
+        """Return `[geometries, 1, 5, 3]`, which `op_vectors` adds to the world vectors."""
+        size, shift = self.voxel_size(), -self.volume_centre()
+        return stack(self.xp, [shift * float(self.is_cone), shift, 0.0, 0.0, size], -2)
+
+    def _orbit_terms(self) -> list[Array]:
+        names = self.parameters.keys() & set(views.ORBIT)
+        names |= set(filter(self.states, views.ORBIT_OPTIONS))
+        given = {name: self.read(name) for name in names}
+        return views.orbit_terms(self.xp, given, self.voxel_size()[..., 2], self.is_curved)
+
+    @functools.cached_property
+    def _constant_terms(self) -> list[np.ndarray] | None:
+        """The placement and then the orbit's terms, if the scan has a `scanner`."""
+        if self.is_constant and self.form == "angles":
+            return [self._placement(), *self._orbit_terms()]
+        return self.scanner._constant_terms if self.scanner else None
 
     @functools.cached_property
     def _own_op_vectors(self) -> np.ndarray:
@@ -162,7 +209,9 @@ class Scan:
 
     def derive(self, given: dict[str, Any], frozen: Collection[str]) -> Scan:
         """Return a scan with other parameters, which remembers the values that tensors replace."""
-        scan = Scan(self.kind, given, frozen)
+        names = (given.keys() | self.parameters.keys()) - _PER_VIEW
+        is_alike = all(given.get(name) is self.parameters.get(name) for name in names)
+        scan = Scan(self.kind, given, frozen, self.scanner if is_alike else None)
         earlier = self.parameters | self.nominal
         scan.nominal = {name: earlier[name] for name in scan.tensors if name in earlier}
         return scan

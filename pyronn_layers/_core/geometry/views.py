@@ -11,9 +11,8 @@ import numpy as np
 from ..algebra import cross, dot, inverse_columns, norm, stack, unit, without
 from ..arrays import Array, Arrays
 
-# What `from_angles` reads: the first where a scan has them, and the options unless they are zero.
+# `orbit_terms` reads these where a scan has them, and the options unless they are zero.
 ORBIT = (
-    "angles",
     "detector_spacing",
     "detector_offset",
     "source_isocenter_distance",
@@ -33,11 +32,34 @@ def xyz(xp: Arrays, values: Array, z: Array) -> Array:
     )
 
 
-def from_angles(xp: Arrays, given: dict[str, Array], height: Array, curved: bool) -> Array:
-    """A circular or helical orbit about z. `height` is a 2D detector's step along v."""
-    angles, spacing, offset = given["angles"], given["detector_spacing"], given["detector_offset"]
-    cos, sin, z = xp.cos(angles), xp.sin(angles), xp.float64([0.0, 0.0, 1.0])
-    ray, side, up = stack(xp, [cos, sin, 0.0]), stack(xp, [-sin, cos, 0.0]), z
+def from_angles(xp: Arrays, angles: Array, terms: list[Array]) -> Array:
+    """Return the views of a circular or helical orbit about z, from its `orbit_terms`."""
+    angles, (fixed, along, across, *rise) = angles[..., None, None], terms
+    vectors = fixed + xp.cos(angles) * along + xp.sin(angles) * across
+    return vectors + angles * rise[0] if rise else vectors
+
+
+def orbit_terms(xp: Arrays, given: dict[str, Array], height: Array, curved: bool) -> list[Array]:
+    """Return the factors of 1, cos(angle), sin(angle) and, for a helix, the angle in each view.
+
+    They do not depend on the angles, so new angles cost only a few operations. `height` is a 2D
+    detector's step along v.
+    """
+    view = _view_at_zero(xp, given, height, curved)
+    terms = [
+        view * xp.float64([0.0, 0.0, 1.0]),
+        view * xp.float64([1.0, 1.0, 0.0]),
+        stack(xp, [-view[..., 1], view[..., 0], 0.0]),
+    ]
+    if "pitch" in given:
+        rises = xp.float64(np.outer([1, 1, 0, 0], [0, 0, 1]) / (2 * np.pi))
+        terms.append(given["pitch"][..., None, None] * rises)
+    return terms
+
+
+def _view_at_zero(xp: Arrays, given: dict[str, Array], height: Array, curved: bool) -> Array:
+    spacing, offset = given["detector_spacing"], given["detector_offset"]
+    ray, side, up = map(xp.float64, np.eye(3))
     if "axis_tilt" in given:
         ray, up = _turn_towards(xp, ray, up, given["axis_tilt"][..., None])
     is_2d = spacing.shape[-1] == 1
@@ -45,8 +67,6 @@ def from_angles(xp: Arrays, given: dict[str, Array], height: Array, curved: bool
 
     if "source_detector_distance" in given:
         first = -ray * given["source_isocenter_distance"][..., None]
-        if "pitch" in given:
-            first = first + z * (given["pitch"] * angles / (2 * np.pi))[..., None]
         distance = given["source_detector_distance"][..., None]
         if curved:  # the offset runs along the arc
             towards, side = _turn_towards(xp, ray, side, shift_u / distance)
