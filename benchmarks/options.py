@@ -5,12 +5,12 @@ python -m benchmarks.options
 
 from __future__ import annotations
 
+import itertools
 import os
 import subprocess
 import sys
 from functools import partial
 
-import numpy as np
 import tensorflow as tf
 
 import pyronn_layers as pl
@@ -20,14 +20,13 @@ from .workloads import standard
 
 
 def rays() -> None:
-    print("| work | rays along an axis | `project` over the finer detector's | `backproject` |")
+    print("| work | voxels to a pixel | `project` over the finer detector's | `backproject` |")
     print("|---|--:|--:|--:|")
-    for kind, count in (("fan", 2), ("fan", 4), ("cone", 2), ("cone", 4)):
+    for kind, count in itertools.product(("fan", "cone"), (1.39, 2, 4)):
         fine = standard(kind)
         coarse = fine.replace(
-            detector_shape=np.array(fine.detector_shape) // count,
+            detector_shape=[round(size / count) for size in fine.detector_shape],
             detector_spacing=fine.detector_spacing * count,
-            rays_per_pixel="auto",
         )
         volume = tf.random.normal(fine.volume_shape)
         projections = [partial(pl.project, volume, each) for each in (coarse, fine)]

@@ -3,14 +3,16 @@
 Each ray stands for a cell of the virtual detector. A pixel is the mean of the cells that it covers,
 weighted by the area of their overlap. The overlap is separable, so each axis is binned on its own.
 
-With k rays to a pixel, the edges of the cells are blurred over the distance from k to the nearest
-whole number. That reduces the beat between pixels and rays, and a pixel still meets at most
-ceil(k) + 1 cells. For a whole k the pixel is the plain mean of its rays.
+Sharp cells would shift each pixel by up to an eighth of a ray, in a pattern that all views share
+and that shows as rings. So the edges of the cells are blurred over up to one cell, which
+amounts to interpolating linearly between the rays. The shift vanishes if a pixel has a whole number
+of rays, so the blur fades out near such numbers, and the pixel becomes the plain mean of its rays.
 """
 
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,9 @@ from .sampling import Sampling
 # the sum of `weights * source[indices]` over the terms.
 Table = list[tuple[Array, Array]]
 
+# The blur along v and u, for each unit of distance from a whole number of rays. Rings come from u
+# alone. More blur along v takes more terms, and gave no better images.
+_BLUR_RATES = (1.0, 4.0)
 _SHARP = 1e-6  # The least blur, in cells. It keeps the weights differentiable.
 
 
@@ -30,7 +35,7 @@ def rays_to_pixels(xp: Arrays, rays: Array, sampling: Sampling, shape: tuple[int
     """Bin `[batch, view, v, u]` from the virtual detector to a real one of this shape."""
     for axis in (0, 1):  # Whole rows are cheaper to move, so they are binned first.
         if shape[axis] != sampling.shape[axis]:
-            table = _table(sampling.rays[:, axis], shape[axis], sampling.shape[axis], True)
+            table = _table(sampling, axis, shape[axis], to_pixels=True)
             rays = _resample(xp, rays, 2 + axis, table)
     return rays
 
@@ -39,7 +44,7 @@ def pixels_to_rays(xp: Arrays, pixels: Array, sampling: Sampling, shape: tuple[i
     """Apply the transpose of `rays_to_pixels`."""
     for axis in (1, 0):
         if shape[axis] != sampling.shape[axis]:
-            table = _table(sampling.rays[:, axis], shape[axis], sampling.shape[axis], False)
+            table = _table(sampling, axis, shape[axis], to_pixels=False)
             pixels = _resample(xp, pixels, 2 + axis, table)
     return pixels
 
@@ -50,31 +55,34 @@ def outer_rays(sampling: Sampling, rows: int) -> np.ndarray:
     They are in pixels from the detector's centre. The sampling must be constant.
     """
     per_pixel, rays = sampling.rays[:, 0], sampling.shape[0]
-    indices, weights = np.stack(_table(per_pixel, rows, rays, True), 1)
+    indices, weights = np.stack(_table(sampling, 0, rows, to_pixels=True), 1)
     used = np.ma.array(centred(rays)[indices.astype(int)], mask=weights <= _SHARP)
     return np.stack([used.min(0).data, used.max(0).data], 1) / per_pixel[:, None, None]
 
 
-def _table(per_pixel: Array, pixels: int, rays: int, to_pixels: bool) -> Table:
+def _table(sampling: Sampling, axis: int, pixels: int, *, to_pixels: bool) -> Table:
+    per_pixel = sampling.rays[:, axis]
+    options = pixels, sampling.shape[axis], _BLUR_RATES[axis], to_pixels
     if tensors.holds_tensor(per_pixel):
-        return _make_table(tensors.arrays_for(per_pixel), per_pixel, pixels, rays, to_pixels)
-    return _constant_table(tuple(per_pixel.tolist()), pixels, rays, to_pixels)
+        return _make_table(tensors.arrays_for(per_pixel), per_pixel, *options)
+    return _constant_table(tuple(per_pixel.tolist()), *options)
 
 
 @functools.lru_cache(maxsize=32)
-def _constant_table(per_pixel: tuple[float, ...], pixels: int, rays: int, to_pixels: bool) -> Table:
+def _constant_table(per_pixel: tuple[float, ...], *options: Any) -> Table:
     """Return the table without the terms that are zero for every cell."""
-    table = _make_table(NUMPY, np.array(per_pixel), pixels, rays, to_pixels)
+    table = _make_table(NUMPY, np.array(per_pixel), *options)
     return [(indices, weights) for indices, weights in table if weights.max() > _SHARP]
 
 
-def _make_table(xp: Arrays, per_pixel: Array, pixels: int, rays: int, to_pixels: bool) -> Table:
+def _make_table(
+    xp: Arrays, per_pixel: Array, pixels: int, rays: int, blur_rate: float, to_pixels: bool
+) -> Table:
     per_pixel = per_pixel[:, None]
     whole = xp.floor(xp.stop_gradient(per_pixel) + 0.5)
-    blur = xp.maximum(abs(per_pixel - whole), _SHARP)
+    blur = clip(xp, blur_rate * abs(per_pixel - whole), _SHARP, 1.0)
     # A cell that only touches a pixel has no weight in it, but that weight has a derivative.
-    touching = xp is not NUMPY
-    reach = (1 + blur) / 2 + (_SHARP if touching else -_SHARP)  # from a ray to the end of its cell
+    reach = (1 + blur) / 2 + (-_SHARP if xp is NUMPY else _SHARP)  # from a ray to its cell's end
 
     def part_before(edge: Array) -> Array:
         """Return the part of a ray's cell that lies before an edge, given relative to the ray."""
@@ -95,7 +103,7 @@ def _make_table(xp: Arrays, per_pixel: Array, pixels: int, rays: int, to_pixels:
         weights = exists * (part_before(high) - part_before(low)) / per_pixel
         return xp.indices(clip(xp, index, 0.0, sources - 1.0)), xp.float32(weights)
 
-    return [term(first + t) for t in range(-(-sources // cells) + 1 + touching)]
+    return [term(first + t) for t in range(-(-sources // cells) + 2)]
 
 
 def _resample(xp: Arrays, data: Array, axis: int, table: Table) -> Array:

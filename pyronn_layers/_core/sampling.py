@@ -20,7 +20,7 @@ from .shapes import MAX_AXIS
 # In a graph, lengths may change after tracing. There is room for pixels that grow by this factor.
 HEADROOM = 1.125
 _ROUNDING = 1e-5  # A pixel that is wider than a voxel by less than this differs only by rounding.
-_RIM = 0.25  # The blur in `binning` reaches this many rays beyond the detector.
+_RIM = 0.5  # The blur in `binning` reaches this many rays beyond the detector.
 
 
 class Sampling(NamedTuple):

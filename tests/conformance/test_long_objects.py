@@ -23,12 +23,13 @@ SCANS = {
     "tall detector": CONE.replace(detector_shape=(48, 48), volume_offset=(3, 0, 0)),
     "helix": CONE.replace(detector_shape=(8, 48), pitch=8.0, angles=circle(288, 2160, -1080)),
     "curved and rolled": CONE.replace(detector="curved", detector_roll=0.05),
+    "one slice": CONE.replace(volume_shape=(1, 32, 32)),
     "tall rows": CONE.replace(detector_shape=(12, 48), detector_spacing=(3.3, 1.5)),
     "tilted parallel": reference.ParallelBeam(
         volume_shape=(12, 32, 32), detector_shape=(24, 32), angles=circle(60), axis_tilt=0.1
     ),
 }
-ROD = reference.phantoms.Phantom([1.0], [[0, 0, 0]], [[0.8, 0.8, 100]])
+ROD = reference.phantoms.Phantom([1.0], [[0, 0, 0]], [[0.8, 0.8, 1000]])
 SMALL = small_geometry("cone", detector_shape=(15, 17))
 LEVEL = reference.ParallelBeam(volume_shape=(4, 6, 6), detector_shape=(8, 9), angles=circle(5))
 
@@ -42,6 +43,12 @@ def worst(volume):
 def test_a_long_rod_is_right_in_every_slice(name, solver):
     geometry = SCANS[name]
     assert worst(getattr(reference, solver)(ROD.sinogram(geometry), geometry)) < 0.05
+
+
+def test_slices_that_only_some_views_see_do_not_take_the_mass_of_the_added_ones():
+    geometry = CONE.replace(volume_shape=(24, 32, 32))  # as tall as the detector at the axis
+    volume = reference.cgls(ROD.sinogram(geometry), geometry)
+    assert worst(volume) < 0.2 and worst(volume[4:-4]) < 0.05
 
 
 def test_total_variation_needs_the_added_slices_too():

@@ -165,7 +165,7 @@ def test_the_gradient_by_the_width_of_a_pixel(autodiff, operator, width):
 
     (gradient,) = front.vjp(call, [front.tensor(np.float32(width))], front.tensor(upstream))
     expected = (exact(width + 0.01) - exact(width - 0.01)) / 0.02
-    assert front.numpy(gradient) == pytest.approx(expected, rel=0.02)
+    assert front.numpy(gradient) == pytest.approx(expected, rel=0.01)
 
 
 def test_sirt_fills_slices_that_are_thinner_than_the_rows(pl):
@@ -189,6 +189,23 @@ def test_cgls_has_no_moire_in_fine_voxels(width):
         for each in (geometry, geometry.replace(rays_per_pixel=1))
     ]
     assert errors[0] < (0.015 if width == 3 else 0.025) and errors[1] > 3 * errors[0]
+
+
+@pytest.mark.parametrize("width", [1.2, 1.39, 1.5, 2.5])
+def test_cgls_has_no_rings_from_the_beat_of_rays_and_pixels(width):
+    """Pixels that match the voxels leave 0.5% rms, and binning with sharp cells up to 1.7%."""
+    geometry = reference.ParallelBeam(
+        volume_shape=(96, 96),
+        detector_shape=int(140 / width),
+        detector_spacing=width,
+        angles=circle(120, 180),
+    )
+    outer, inner = (
+        reference.phantoms.Phantom([1], [[0.05, 0]], [[r + 0.15, r]]) for r in (0.7, 0.55)
+    )
+    sinogram = outer.sinogram(finer(geometry, 8)).reshape(120, -1, 8).mean(-1)
+    errors = reference.cgls(sinogram, geometry)[inner.volume(geometry) >= 1] - 1
+    assert np.sqrt(np.mean(errors**2)) < 0.007
 
 
 @pytest.mark.parametrize("operator", ["project", "backproject"])

@@ -104,13 +104,13 @@ def test_the_gradient_by_a_geometry_sums_over_the_devices(way):
 @pytest.mark.parametrize("solver", ["sirt", "cgls"])
 @pytest.mark.parametrize("way", WAYS)
 def test_solvers(way, solver):
-    y = input_for("fbp", FAN, 4)
+    y, geometry = input_for("fbp", FAN, 4), FAN.replace(rays_per_pixel=1)
     given = sharded(y, AxisType.Auto if way == "shard_map" else way)
 
     def solve(y):
-        return getattr(pl, solver)(y, FAN, 3)
+        return getattr(pl, solver)(y, geometry, 3)
 
     if way == "shard_map":
         solve = jax.shard_map(solve, mesh=given.sharding.mesh, in_specs=BY_ITEM, out_specs=BY_ITEM)
-    expected = getattr(reference, solver)(y, FAN, 3)
+    expected = getattr(reference, solver)(y, geometry, 3)
     assert relative_error(run_without_gathering(solve, given), expected) < 1e-4

@@ -14,6 +14,8 @@ from .problem import Problem
 from .products import dot, ratio, squared_norm
 from .system import Sinogram
 
+_LARGEST_GAIN = 10.0  # Larger ones in the preconditioner brought no further improvement.
+
 
 class Pull(NamedTuple):
     """The term `damping * |x - prior|^2`."""
@@ -68,10 +70,24 @@ def cgls(
     residual = problem.measured if initial is None and prior is None else problem.residual(start)
     is_damped = tensors.holds_tensor(damping) or np.any(damping)
     return schedule.run(
-        lambda *operands: iterate(*operands)[0],
-        pull if is_damped else None,
+        lambda problem, constants, state: iterate(problem, state, *constants)[0],
+        (pull if is_damped else None, _preconditioner(problem, pull.damping)),
         first_state(problem, start, residual),
     )
+
+
+def _preconditioner(problem: Problem, damping: Array) -> Array | None:
+    """Return a factor for each voxel's step that evens out the coverage along z.
+
+    Few rays cross the slices that `extend` adds. Without larger steps those slices would lag, and
+    their neighbours would take their mass.
+    """
+    if problem.is_long is None:
+        return None
+    xp, system = problem.xp, problem.system
+    coverage = system.backproject(problem.weighted(system.project(problem.ones()))) + damping
+    best = xp.max(coverage, axis=-3, keepdims=True)
+    return 1 + problem.is_long * (ratio(xp, best, xp.maximum(coverage, best / _LARGEST_GAIN)) - 1)
 
 
 def first_state(problem: Problem, volume: Array, residual: Sinogram) -> State:
@@ -79,15 +95,18 @@ def first_state(problem: Problem, volume: Array, residual: Sinogram) -> State:
     return State(volume, zero, dot(xp, zero, zero, problem.scan.ndim), residual)
 
 
-def iterate(problem: Problem, pull: Pull | None, state: State) -> tuple[State, Array, Array]:
-    """The next state, how much of the last direction it keeps, and the length of its step."""
+def iterate(
+    problem: Problem, state: State, pull: Pull | None, preconditioner: Array | None = None
+) -> tuple[State, Array, Array]:
+    """Return the next state, the factor of the last direction in it, and the step's length."""
     xp, system, ndim = problem.xp, problem.system, problem.scan.ndim
     descent = system.backproject(problem.weighted(state.residual))
     if pull is not None:
         descent = descent - pull.damping * (state.volume - pull.prior)
-    square = dot(xp, descent, descent, ndim)
+    scaled = descent if preconditioner is None else preconditioner * descent
+    square = dot(xp, descent, scaled, ndim)
     kept = ratio(xp, square, state.square)
-    direction = descent + kept * state.direction
+    direction = scaled + kept * state.direction
 
     change = system.project(direction)
     curvature = squared_norm(system, change, problem.weights)

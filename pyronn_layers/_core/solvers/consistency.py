@@ -77,7 +77,7 @@ def _solve(problem: Problem, pull: cg.Pull, count: int) -> tuple[Array, Sinogram
     xp, system = problem.xp, problem.system
 
     def step(state: _State) -> _State:
-        primal, kept, length = cg.iterate(problem, pull, state.primal)
+        primal, kept, length = cg.iterate(problem, state.primal, pull)
         direction = system.map(
             lambda r, damping, dual, kept, last: r - damping * dual + kept * last,
             *(state.primal.residual, pull.damping, state.dual, kept, state.dual_direction),

@@ -61,8 +61,8 @@ def extra_length(backend: Backend, scan: Scan) -> Length:
     return Length(math.ceil((rise + height) * sampling.HEADROOM) + _MARGIN + 3, is_bound=True)
 
 
-def counted_rays(system: System, ones: Array, length: Length) -> Sinogram:
-    """Return 1 for each pixel that the solver uses and 0 for the others.
+def counted_rays(system: System, ones: Array, length: Length) -> tuple[Sinogram, Array]:
+    """Mark the pixels that the solver uses, and the geometries whose rays leave the asked volume.
 
     `system` has the longer volume, and `ones` is a volume of ones for each of its geometries.
     """
@@ -79,10 +79,11 @@ def counted_rays(system: System, ones: Array, length: Length) -> Sinogram:
         lambda part, whole: count((part > _TRACE * whole) & (part < (1 - _TRACE) * whole)),
         *(path_through(beyond == 0), whole),
     )
-    near = path_through(xp.float32(beyond) <= _MARGIN * xp.float32(leaving > 0))
+    is_long = xp.float32(leaving > 0)
+    near = path_through(xp.float32(beyond) <= _MARGIN * is_long)
     counted = system.map(lambda part, whole: xp.float32(part >= _TRACE * whole), near, whole)
     if not length.is_bound:
-        return counted
+        return counted, is_long
     last = path_through(beyond == length.slices)
     lost = system.map(
         lambda kept, x, whole: kept * xp.float32(x > _TRACE * whole), counted, last, whole
@@ -94,7 +95,7 @@ def counted_rays(system: System, ones: Array, length: Length) -> Sinogram:
         "extend=False, or build the geometry from typical numbers and give it the tensors with "
         "replace()",
     )
-    return system.map(operator.sub, counted, lost)
+    return system.map(operator.sub, counted, lost), is_long
 
 
 def slices_beyond(scan: Scan, extra: int) -> np.ndarray:

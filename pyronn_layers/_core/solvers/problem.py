@@ -52,6 +52,7 @@ class Problem:
         self.weight_unit: Array | None = None  # The user's weights were divided by this.
         if weights is not None:
             self._set_weights(self._checked_weights(weights))
+        self.is_long: Array | None = None  # 1 for each geometry that needs the added slices
         if checks.flag("extend", extend):
             self._extend()
         if self.weights is not None:  # a product would keep a NaN of weight zero
@@ -74,7 +75,7 @@ class Problem:
         slices, *plane = self._asked_shape
         self.scan = self.scan.replace(volume_shape=(slices + 2 * length.slices, *plane))
         self.system, self._extra_slices = self.system.with_volume(self.scan), length.slices
-        self._counted = extension.counted_rays(self.system, self.ones(), length)
+        self._counted, self.is_long = extension.counted_rays(self.system, self.ones(), length)
         self.weights = self.weighted(self._counted)
 
     @functools.cached_property
