@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 
 def in_float64(compute: Callable[[], R]) -> R:
-    """`compute()`, which may close over tracers, and must return no 64-bit array."""
+    """Call `compute` in 64-bit mode. It may close over tracers, but must return no 64-bit array."""
     if jax.config.jax_enable_x64 or is_eager():
         with enable_x64(True):
             return compute()
@@ -46,18 +46,18 @@ def _chosen(values: Sequence[Any], mask: Sequence[bool]) -> list[Any]:
 
 
 def _merged(chosen: Sequence[Any], others: Sequence[Any], mask: Sequence[bool]) -> list[Any]:
-    """`others`, with `chosen` in the places that the mask marks."""
+    """Return `others`, with `chosen` in the places that the mask marks."""
     remaining = iter(chosen)
     return [next(remaining) if mark else other for other, mark in zip(others, mask, strict=True)]
 
 
 def _of_some(function: Callable[..., R], arguments: Sequence[Any], mask: Sequence[bool]) -> Any:
-    """The function of the marked arguments alone."""
+    """Return a function of the marked arguments, with the others held at their values."""
     return lambda *chosen: function(*_merged(chosen, arguments, mask))
 
 
 def _typed(values: Sequence[Any], types: Sequence[Any]) -> list[Any]:
-    """Rules also get Python's and NumPy's numbers, which 64-bit mode would read as float64."""
+    """Give plain numbers their traced types. In 64-bit mode they would be read as float64."""
     return [
         np.asarray(value, kind.dtype)
         if isinstance(value, (int, float, np.ndarray, np.generic))

@@ -1,4 +1,4 @@
-"""A gradient that the core supplies, for `Backend.with_gradient`."""
+"""Implements `Backend.with_gradient`, which attaches a gradient that the core computes itself."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def attached(value: Any, sources: Any, pull_back: Callable[..., Any], constants:
 
 @jax.custom_jvp
 def _final(gradients: Any, sources: Any) -> Any:
-    """The gradients depend on the sources too, in a way that JAX does not see."""
+    """Return the gradients, and refuse their derivatives, which JAX would get wrong."""
     return gradients
 
 

@@ -1,8 +1,8 @@
 """The native operators as JAX primitives, with their derivatives and batching rules.
 
-y = A(g) x is linear in the data x, so its transpose is the other operator of its pair. By the
-vectors g there is one kernel, the gradient of `<sinogram, A(g) volume>`. Reverse mode reaches it by
-transposing the term (dA/dg . dg) x, which itself cannot be evaluated.
+y = A(g) x is linear in the data x, so its transpose is the other operator of its pair. With
+respect to the vectors g there is one kernel, the gradient of `<sinogram, A(g) volume>`. Reverse
+mode reaches it by transposing the term (dA/dg . dg) x, which itself cannot be evaluated.
 """
 
 from __future__ import annotations
@@ -39,8 +39,8 @@ class _Call(NamedTuple):
 
 
 def apply(operator: Operator, data: Any, vectors: Any, settings: Settings) -> jax.Array:
-    """As `Backend.apply`. Traced vectors need 64-bit mode."""
-    if is_eager():  # as operands, other vectors need no new compilation
+    """Implement `Backend.apply`. Traced vectors need 64-bit mode."""
+    if is_eager():  # The vectors are operands here, so that new ones need no compilation.
         return _run_now(data, bits_of(vectors), operator=operator, settings=settings)
     if isinstance(vectors, np.ndarray):
         return _bind(_operator, _Call(operator, settings, FixedVectors.of(vectors)), data)
@@ -49,7 +49,7 @@ def apply(operator: Operator, data: Any, vectors: Any, settings: Settings) -> ja
 
 
 def varying_like(array: Any, *others: Any) -> Any:
-    """Under `shard_map`, the array as one that varies over the devices that the others do.
+    """Under `shard_map`, mark an array as varying over the same devices as the others.
 
     JAX then sums its gradient over those devices.
     """
@@ -59,7 +59,7 @@ def varying_like(array: Any, *others: Any) -> Any:
 
 
 def _bind(primitive: Primitive, call: _Call, *operands: Any) -> Any:
-    """The kernel's jaxpr is a parameter, since JAX looks there for calls that it must partition."""
+    """Bind a primitive with its kernel's jaxpr, where JAX looks for calls to partition."""
     types = (jax.ShapeDtypeStruct(operand.shape, operand.dtype) for operand in operands)
     return primitive.bind(*operands, call=call, kernel=_kernel(primitive, call, *types))
 
@@ -101,7 +101,7 @@ def _first_order_only(*_: Any, **__: Any) -> NoReturn:
 
 
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _Call, kernel: Any) -> Any:
-    """d(A x) = A dx + (dA/dg . dg) x."""
+    """Apply the product rule, d(A x) = A dx + (dA/dg . dg) x."""
     terms = []
     if not isinstance(tangents[0], ad.Zero):
         terms.append(_bind(_operator, call, tangents[0], *operands[1:]))
@@ -117,7 +117,7 @@ def _transpose(cotangent: Any, data: Any, *vectors: Any, call: _Call, kernel: An
 
 
 def _transpose_change(cotangent: Any, data: Any, vectors: Any, _: Any, *, call: _Call) -> Any:
-    """The derivative of <sinogram, A volume> by the vectors serves both operators of a pair."""
+    """Return the gradient with respect to the vectors, which A and its transpose share."""
     if ad.is_undefined_primal(data):
         _first_order_only()
     pair = data, ad.instantiate_zeros(cotangent)
@@ -128,7 +128,7 @@ def _transpose_change(cotangent: Any, data: Any, vectors: Any, _: Any, *, call: 
 def _batch(
     bind: Callable[..., Any], operands: Sequence[Any], axes: Sequence[Any], *, call: _Call, **_: Any
 ) -> Any:
-    """The mapped axis joins the first axis of every operand: the batch, or the geometries."""
+    """Merge the mapped axis into each operand's first axis: the batch, or the geometries."""
     size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
     first, *others = (
         batching.bdim_at_front(x, axis, size) for x, axis in zip(operands, axes, strict=True)

@@ -11,10 +11,12 @@ from ._keras import keras
 
 class Framework(NamedTuple):
     backend: Callable[[], Backend]
-    variables: tuple[Any, ...] = ()  # its own, which Keras 3 tracks only inside one of its own
-    shapes: tuple[type, ...] = ()  # those that are no tuples
+    variables: tuple[
+        Any, ...
+    ] = ()  # These are the framework's variable types, which Keras 3 wraps.
+    shapes: tuple[type, ...] = ()  # These are its types of shape that are not tuples.
     can_compile: Callable[[], bool] = lambda: True
-    as_written: Callable[[Any], Any] = lambda function: function  # keeps AutoGraph out
+    as_written: Callable[[Any], Any] = lambda function: function  # It bypasses AutoGraph.
 
 
 def _tensorflow() -> Framework:
@@ -58,5 +60,5 @@ FRAMEWORK = _load() if _load else Framework(_unsupported)
 
 
 def current_backend() -> Backend:
-    """Raises RuntimeError if there is none for Keras's, as after `keras.config.set_backend`."""
+    """Return our backend for Keras's framework. Raise RuntimeError if Keras has switched it."""
     return FRAMEWORK.backend() if keras.backend.backend() == _NAME else _unsupported()

@@ -26,7 +26,7 @@ def is_variable(value: Any) -> bool:
 
 
 def is_weight(value: Any) -> bool:
-    """Whether it is a variable that Keras's backend can train."""
+    """Return whether a value is a variable that Keras's backend can train."""
     return is_variable(value) and current_backend().owns(value)
 
 
@@ -35,7 +35,7 @@ def variables_in(value: Any) -> list[Any]:
 
 
 def as_weight(variable: Any) -> Any:
-    """Keras 3 tracks only its own variables. With one wrapper each, a shared one trains once."""
+    """Wrap a framework's variable for Keras 3, only once, so that layers can share it."""
     if not IS_KERAS_3 or not isinstance(variable, FRAMEWORK.variables):
         return variable
     if (wrapper := _wrappers.get(id(variable))) is None:
@@ -47,13 +47,13 @@ def as_weight(variable: Any) -> Any:
             or getattr(variable, "requires_grad", False),
             name=_unique(_name(variable)),
         )
-        wrapper._value = variable  # given to the constructor, early versions of Keras 3 copy it
+        wrapper._value = variable  # In early versions of Keras 3, the constructor would copy it.
         wrapper.constraint = getattr(variable, "constraint", None)
     return wrapper
 
 
 def without_tensors(name: str, value: Any) -> Any:
-    """An argument with its variables as they are, and its other tensors as their numbers."""
+    """Return an argument with its variables kept, and its other tensors replaced by numbers."""
     if is_variable(value) and not is_weight(value):
         raise TypeError(
             f"a layer's {name} must hold variables of Keras or of its backend "
@@ -72,7 +72,7 @@ def without_tensors(name: str, value: Any) -> Any:
 
 
 def to_config(value: Any, is_trainable: Callable[[Any], bool]) -> Any:
-    """Numbers, variables and sequences of them, for JSON."""
+    """Convert numbers, variables and sequences of them into values that JSON can hold."""
     if isinstance(value, (list, tuple)):
         return [to_config(entry, is_trainable) for entry in value]
     if not is_variable(value):

@@ -34,12 +34,12 @@ def _is_keras_variable(value: Any) -> bool:
 
 
 def tensor_of(value: Any) -> Any:
-    """What a Keras variable holds now. Any other value stays as it is."""
+    """Return the tensor that a Keras variable holds, or any other value unchanged."""
     return value.value if _is_keras_variable(value) else value
 
 
 class TorchArrays(Arrays):
-    """Conversions put their results on `device`."""
+    """Implements `Arrays` for tensors. Conversions put their results on `device`."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device

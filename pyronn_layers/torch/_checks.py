@@ -27,11 +27,12 @@ _check.register_vmap(lambda _, axes, condition, message: (_check(condition, mess
 
 
 def defer(condition: torch.Tensor, message: str) -> None:
+    """Check a condition whose value is hidden by a graph or by a function of `torch.func`."""
     _zeros.get([]).append(_check(condition, message))
 
 
 def with_checks(function: Callable[[], Any]) -> Any:
-    """The function's result, which then depends on the checks that it has deferred."""
+    """Call a function, and make its result depend on the checks that it has deferred."""
     zeros: list[torch.Tensor] = []
     token = _zeros.set(zeros)
     try:

@@ -22,7 +22,7 @@ from .._core.geometry.recipes import Recipe
 from . import _eager_op, _state
 from ._arrays import tensor_of
 
-# A node's arguments name what is neither a tensor nor a constant: (tag, key, ...).
+# A value that is neither a tensor nor a constant enters a node as a tuple with one of these tags.
 _GEOMETRY, _RECIPE, _FUNCTION = "<geometry>", "<recipe>", "<function>"
 _functions: dict[str, Callable[..., Any]] = {}
 
@@ -86,7 +86,7 @@ def _run(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> 
 
 
 def _unpack(value: Any) -> Any:
-    if isinstance(value, (torch.SymInt, torch.SymFloat)):  # a count or a cutoff that has changed
+    if isinstance(value, (torch.SymInt, torch.SymFloat)):  # Dynamo has seen this option change.
         return int(value) if isinstance(value, torch.SymInt) else float(value)
     if isinstance(value, dict):
         return {name: _unpack(entry) for name, entry in value.items()}

@@ -1,4 +1,4 @@
-"""Runs the native kernels on the memory of tensors. Nothing here knows of derivatives."""
+"""Runs the native kernels on the memory of tensors. Their derivatives are in `_ops`."""
 
 from __future__ import annotations
 
@@ -47,12 +47,12 @@ def _dense(data: torch.Tensor) -> torch.Tensor:
 
 
 def _target(data: torch.Tensor) -> _native.Gpu | None:
-    """PyTorch's current stream and its allocator; or None, and its number of threads."""
+    """Return PyTorch's CUDA stream and allocator. For the CPU, set the threads and return None."""
     if data.is_cpu:
         _native.set_thread_limit(torch.get_num_threads())
         return None
     device = data.get_device()
-    scratch = []  # it lives until the call has returned, and is then freed in the stream's order
+    scratch = []  # It lives until the call returns, and is then freed in the stream's order.
 
     def allocate(size: int) -> int:
         scratch.append(data.new_empty(size, dtype=torch.uint8))

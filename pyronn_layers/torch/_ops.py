@@ -51,12 +51,14 @@ def _fake_gradient(_: Any, __: Any, vectors: torch.Tensor, *options: Any) -> tor
 
 
 class Apply(torch.autograd.Function):
-    """y = A x. Its arguments are `data, vectors, operator, settings`."""
+    """Computes y = A x. Its arguments are `data, vectors, operator, settings`."""
 
     @staticmethod
     def forward(*inputs: Any) -> torch.Tensor:
         data, vectors, operator, settings = inputs
-        if _state.is_plain(data) and _state.is_plain(vectors):  # the dispatcher takes longer
+        if _state.is_plain(data) and _state.is_plain(
+            vectors
+        ):  # This is faster than the dispatcher.
             return _kernels.apply(operator, data, vectors.numpy(force=True), settings)
         with _state.below_autograd():
             return apply_op(data, vectors, operator.value, *settings[:5])
@@ -76,7 +78,8 @@ class Apply(torch.autograd.Function):
         if upstream is not None and ctx.needs_input_grad[0]:
             gradients[0] = Apply.apply(upstream, vectors, operator.transpose, ctx.settings)
         if upstream is not None and ctx.needs_input_grad[1]:
-            # The derivative of <sinogram, A volume> by the vectors serves both operators of a pair.
+            # A and its transpose share one gradient with respect to the vectors, that of
+            # <sinogram, A volume>.
             both = (data, upstream) if operator.makes_sinogram else (upstream, data)
             gradients[1] = GeometryGradient.apply(*both, vectors, operator.pair, ctx.settings)
         return tuple(gradients)
@@ -101,7 +104,10 @@ Apply.forward.__dict__["__signature__"] = inspect.signature(Apply.forward)
 
 
 class GeometryGradient(torch.autograd.Function):
-    """Its arguments are `volume, sinogram, vectors, pair, settings`."""
+    """Computes the gradient of <sinogram, A volume> with respect to the vectors.
+
+    Its arguments are `volume, sinogram, vectors, pair, settings`.
+    """
 
     @staticmethod
     def forward(*inputs: Any) -> torch.Tensor:
@@ -126,7 +132,7 @@ class GeometryGradient(torch.autograd.Function):
 def _as_more_geometries(
     function: Any, count: int, axes: tuple[int | None, ...], inputs: tuple[Any, ...]
 ) -> tuple[torch.Tensor, int]:
-    """One call for all `count` entries of the mapped axes, each with its own vectors."""
+    """Merge the `count` entries of the mapped axes into the batch, each with its own vectors."""
     arrays = [
         array.expand(count, *array.shape) if axis is None else array.movedim(axis, 0)
         for array, axis in zip(inputs, axes, strict=False)

@@ -21,7 +21,7 @@ EXPECTED = (
 
 
 def item_shape(name: str, ndim: int, views: int) -> tuple[int, ...]:
-    """The shape of one of the ops' arguments, without its batch axis."""
+    """Return the shape of one of the ops' arguments, without its batch axis."""
     if name in RAYS:
         return (views, 2)
     if name == "projection_matrices":
@@ -32,7 +32,7 @@ def item_shape(name: str, ndim: int, views: int) -> tuple[int, ...]:
 
 
 def shapes_taken(name: str, item: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """Those that stand for `item`. The original reads the first of a 2D detector's two entries."""
+    """Return the shapes accepted for `item`. PYRO-NN ignores a 2D detector's second entry."""
     if item not in ((), (1,)):
         return [item]
     return [(), (1,), (2,)] if name.startswith("detector_") else [(), (1,)]
@@ -41,7 +41,7 @@ def shapes_taken(name: str, item: tuple[int, ...]) -> list[tuple[int, ...]]:
 def scan_from(
     volume_shape: tuple[int, ...], detector_shape: tuple[int, ...], given: dict[str, Array]
 ) -> Scan:
-    """From the ops' arguments, by their names there. All have a batch axis, or none."""
+    """Build a scan from the ops' named arguments. Either all have a batch axis, or none has."""
     built = {"volume_shape": volume_shape, "detector_shape": detector_shape}
     built |= _grid("volume", volume_shape, given)
     if "projection_matrices" in given:
@@ -56,7 +56,7 @@ def scan_from(
 
 
 def _grid(name: str, shape: tuple[int, ...], given: dict[str, Array]) -> dict[str, Array]:
-    """An origin is the centre of cell 0, where an offset is the centre of the whole grid."""
+    """Convert an origin, the centre of cell 0, into an offset, the centre of the whole grid."""
     spacing = given[f"{name}_spacing"]
     offset = spacing * ((np.array(shape) - 1) / 2) + given[f"{name}_origin"]
     return {f"{name}_spacing": spacing, f"{name}_offset": offset}
@@ -89,7 +89,7 @@ def read(source: Any) -> Scan:
 
 
 def _trajectory(source: Any) -> tuple[str, Any]:
-    """The views, and their name among the ops' arguments."""
+    """Return the name that the views have among the ops' arguments, and the views."""
     for name in (*RAYS, "projection_matrices"):
         if hasattr(source, name):
             return name, getattr(source, name)

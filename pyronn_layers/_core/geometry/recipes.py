@@ -19,7 +19,7 @@ _methods: dict[str, Callable[..., Any]] = {}
 
 class Recipe(NamedTuple):
     method: str
-    arguments: tuple[Any, ...]  # from the geometry or its class on
+    arguments: tuple[Any, ...]  # The first is the geometry or its class.
     options: dict[str, Any]
 
     def build(self) -> Any:
@@ -27,7 +27,7 @@ class Recipe(NamedTuple):
 
 
 def postponable(method: F) -> F:
-    """For a method or a class method that returns a geometry of its own class."""
+    """Decorate a method that returns a geometry, so that a compiler gets a recipe instead."""
     name = method.__qualname__
     _methods[name] = method
 
