@@ -1,11 +1,12 @@
-"""Times whole Python calls beside ASTRA, RTK, LEAP and mbirjax, with memory and error.
+"""Times whole Python calls beside ASTRA, RTK, LEAP and mbirjax, and compares errors.
 
     pip install ".[benchmark]"
     micromamba create -p leap -c conda-forge libleapct=1.26
     export LD_PRELOAD=$PWD/leap/lib/libstdc++.so.6  # where the system's is too old for LEAP
-    python -m benchmarks.cpu --leap leap/lib/libleapct.so --chart docs/performance.svg
+    python -m benchmarks.cpu --leap leap/lib/libleapct.so --page docs/performance.md
 
-The object is a Gaussian, so `project` and `fbp` have a closed form to be compared with.
+With `--page`, the table in that file and the chart beside it are replaced. `--all` adds the rows
+that the page leaves out. The object is a Gaussian, so `project` has a closed form.
 """
 
 from __future__ import annotations
@@ -13,29 +14,35 @@ from __future__ import annotations
 import argparse
 import functools
 import importlib.util
+import platform
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 import pyronn_layers as pl
+from pyronn_layers import _native
 
 from . import cpu_peers
 from .measure import measure
-from .workloads import standard, updates
+from .workloads import standard
 
+OPERATORS = ("project", "backproject", "fbp")
+# Each row is a kind of scan and a batch size. "uneven" angles leave a scan without symmetry.
 ROWS = [
     ("parallel", 1),
     ("fan", 1),
-    ("parallel", 16),
+    ("uneven fan", 1),
+    ("fan", 4),
+    ("uneven fan", 4),
     ("fan", 16),
-    ("slices", 1),
     ("cone", 1),
-    ("helical", 1),
-    ("rolled", 1),
     ("tilted", 1),
 ]
+MORE_ROWS = [("fan", 2), ("parallel", 16), ("slices", 1), ("helical", 1), ("rolled", 1)]
+MARK = "<!-- benchmarks.cpu writes this table -->"
 
 
 def closed_forms(geometry: pl.Geometry) -> tuple[np.ndarray, np.ndarray]:
@@ -88,24 +95,63 @@ def fastest_astra(kind: str, operator: str) -> str:
 
 
 def peer_of(
-    kind: str, operator: str, geometry: pl.Geometry, *arrays: np.ndarray, leap: str | None
-) -> tuple[str, object]:
-    """A name and a call, which is None if the peer is not installed or lacks the operator."""
+    kind: str, geometry: pl.Geometry, *arrays: np.ndarray, leap: str | None
+) -> tuple[str, dict[str, Callable[[], np.ndarray]]]:
+    """Return the peer's name, and its calls by operator. There are none if it is not installed."""
     if leap:
-        return "LEAP", cpu_peers.leap_calls(geometry, *arrays, leap)[operator]
-    if kind in cpu_peers.ASTRA_PROJECTORS:
-        if operator == "fbp" or not importlib.util.find_spec("astra"):
-            return "", None
-        name = fastest_astra(kind, operator)
-        return f"ASTRA {name}", cpu_peers.astra_calls(geometry, *arrays, name)[operator]
+        return "LEAP", cpu_peers.leap_calls(geometry, *arrays, leap)
+    if (beam := kind.split()[-1]) in cpu_peers.ASTRA_PROJECTORS:
+        if not importlib.util.find_spec("astra"):
+            return "", {}
+        return "ASTRA", {
+            operator: cpu_peers.astra_calls(geometry, *arrays, fastest_astra(beam, operator))[
+                operator
+            ]
+            for operator in OPERATORS[:2]
+        }
     module, name, calls = (
         ("mbirjax", "mbirjax", cpu_peers.mbirjax_calls)
         if kind == "slices"
         else ("itk", "RTK", cpu_peers.rtk_calls)
     )
-    return name, calls(geometry, *arrays).get(operator) if importlib.util.find_spec(
-        module
-    ) else None
+    return (name, calls(geometry, *arrays)) if importlib.util.find_spec(module) else ("", {})
+
+
+def compare(kind: str, batch: int, leap: str | None) -> tuple[str, list[str], dict[str, float]]:
+    """Return the peer's name, a row's cells after that name, and the ratios by operator.
+
+    The peers take one item at a time, so they are timed on one.
+    """
+    geometry = standard(kind)
+    volume, sinogram = (array[None] for array in closed_forms(geometry))
+    peer, calls = peer_of(kind, geometry, volume, sinogram, leap=leap)
+    cells, ratios, errors = [], {}, ""
+    for operator in OPERATORS:
+        if (kind, operator) == ("helical", "fbp"):
+            cells.append("")
+            continue
+        data = tf.constant(np.repeat(volume if operator == "project" else sinogram, batch, 0))
+        ours = functools.partial(getattr(pl, operator), data, geometry)
+        runs = [measure(ours, 0.5)]
+        seconds = runs[0].seconds
+        if operator in calls:
+            runs.append(measure(calls[operator], 1))
+            # Ours runs again, so that it spans about as much of the machine's busy and idle spells.
+            seconds = min(seconds, measure(ours, 0.5).seconds)
+            ratios[operator] = batch * runs[1].seconds / seconds
+        ratio = f" ({ratios[operator]:.0f}x)" if operator in ratios else ""
+        cells.append(f"{seconds * 1e3:.0f}{ratio}")
+        if operator == "project":
+            errors = " / ".join(
+                f"{100 * relative_error(r.result[0], sinogram[0]):.2f}" for r in runs
+            )
+    return peer, [*cells, errors], ratios
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.+)", info.read_text()) if info.exists() else []
+    return str(names[0] if names else platform.processor() or platform.machine())
 
 
 def draw(ratios: dict[str, dict[str, float]], path: Path) -> None:
@@ -113,7 +159,7 @@ def draw(ratios: dict[str, dict[str, float]], path: Path) -> None:
 
     plt.rcParams["svg.fonttype"] = "none"
     figure, axis = plt.subplots(figsize=(8, 4.6), layout="constrained")
-    for k, operator in enumerate(("project", "backproject", "fbp")):
+    for k, operator in enumerate(OPERATORS):
         rows = [(i, row[operator]) for i, row in enumerate(ratios.values()) if operator in row]
         bars = axis.barh(
             [i + 0.27 * (k - 1) for i, _ in rows],
@@ -133,59 +179,36 @@ def draw(ratios: dict[str, dict[str, float]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="run the rows whose names match this pattern")
-    parser.add_argument("--chart", type=Path, help="where to draw the ratios")
+    parser.add_argument("--all", action="store_true", help="add further scans and batch sizes")
+    parser.add_argument("--page", type=Path, help="the page whose table and chart to replace")
     parser.add_argument("--leap", help="the path of LEAP's library, for a second row of the cone")
     arguments = parser.parse_args()
-    rows: list[tuple[str, int, str | None]] = [(*row, None) for row in ROWS]
+    rows: list[tuple[str, int, str | None]] = [
+        (*row, None) for row in ROWS + (MORE_ROWS if arguments.all else [])
+    ]
     if arguments.leap:
         rows.insert(ROWS.index(("cone", 1)) + 1, ("cone", 1, arguments.leap))
 
-    print(f"{cpu_peers.CORES} cores. Pairs of figures are ours / the peer's.\n")
-    print(
-        "| work | call | peer | GUPS | ratio | peak MiB | error, % |\n|---|---|---|--:|--:|--:|--:|"
-    )
-    ratios: dict[str, dict[str, float]] = {}
+    lines = [
+        f"Measured on {cpu_peers.CORES} cores ({processor()}), "
+        f"with the `{_native.instruction_set()}` kernels:",
+        "",
+        "| scan | peer | `project` | `backproject` | `fbp` | error, % |",
+        "|---|---|--:|--:|--:|--:|",
+    ]
+    print(*lines, sep="\n")
+    ratios = {}
     for kind, batch, leap in rows:
         label = f"{kind}, batch {batch}" if batch > 1 else kind
-        if not re.search(arguments.only, label):
-            continue
-        geometry = standard(kind)
-        volume, sinogram = (np.stack([array] * batch) for array in closed_forms(geometry))
-        for operator, data, exact in (
-            ("project", volume, sinogram),
-            ("backproject", sinogram, None),
-            ("fbp", sinogram, volume),
-        ):
-            if (kind, operator) == ("helical", "fbp"):
-                continue
-            ours = functools.partial(getattr(pl, operator), tf.constant(data), geometry)
-            runs = [measure(ours)]
-            peer, call = peer_of(kind, operator, geometry, volume, sinogram, leap=leap)
-            ratio = ""
-            if call:
-                runs.append(measure(call))
-                # Ours again, so that it spans about as much of the machine's busy and idle spells.
-                runs[0] = runs[0]._replace(seconds=min(runs[0].seconds, measure(ours).seconds))
-                ratios.setdefault(f"{label} ({peer.split()[0]})", {})[operator] = (
-                    runs[1].seconds / runs[0].seconds
-                )
-                ratio = f"{runs[1].seconds / runs[0].seconds:.1f}"
-            rates = " / ".join(
-                f"{updates(geometry, batch) / run.seconds / 1e9:.2f}" for run in runs
-            )
-            peaks = " / ".join(f"{abs(run.peak_mib):.0f}" for run in runs)
-            errors = (
-                ""
-                if exact is None
-                else " / ".join(f"{100 * relative_error(run.result, exact):.2f}" for run in runs)
-            )
-            print(
-                f"| {label} | `{operator}` | {peer if call else ''} | {rates} "
-                f"| {ratio} | {peaks} | {errors} |",
-                flush=True,
-            )
-    if arguments.chart:
-        draw(ratios, arguments.chart)
+        if re.search(arguments.only, label):
+            peer, cells, ratios_of_row = compare(kind, batch, leap)
+            ratios |= {f"{label} ({peer})": ratios_of_row} if peer else {}
+            lines.append(f"| {' | '.join([label, peer, *cells])} |")
+            print(lines[-1], flush=True)
+    if page := arguments.page:
+        before, _, after = page.read_text("utf-8").split(MARK)
+        page.write_text("\n".join([before + MARK, "", *lines, "", MARK + after]), "utf-8")
+        draw(ratios, page.with_suffix(".svg"))
 
 
 if __name__ == "__main__":

@@ -43,8 +43,13 @@ def c_arm(size: int) -> pl.Geometry:
 def scan(
     kind: str, size: int, views: int, bins: int, pixel: float = 1.0, **more: Any
 ) -> pl.Geometry:
-    """`kind` is "parallel", "slices" (16), "fan", "cone", "helical", "rolled" or "tilted"."""
+    """Return a scan of this `kind`: parallel, slices (16), fan, cone, helical, rolled or tilted.
+
+    Views are evenly spaced. An "uneven fan" has each moved at random, by up to a tenth of a step.
+    """
     turn = np.linspace(0, 2 * np.pi, views, endpoint=False)
+    if kind == "uneven fan":
+        kind, turn = "fan", turn + np.random.default_rng(0).uniform(-0.1, 0.1, views) * turn[1]
     if kind == "parallel":
         return pl.ParallelBeam(
             volume_shape=(size, size), detector_shape=bins, detector_spacing=pixel, angles=turn / 2
@@ -72,7 +77,7 @@ def scan(
 
 
 def standard(kind: str, **changes: Any) -> pl.Geometry:
-    flat = kind in ("parallel", "slices", "fan")
+    flat = kind in ("parallel", "slices", "fan", "uneven fan")
     sizes = (
         {"size": 512, "views": 720, "bins": 768}
         if flat
