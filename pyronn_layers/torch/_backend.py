@@ -11,6 +11,7 @@ import torch
 
 from .._core import tensors
 from .._core.backend import Backend, Map, bind
+from .._core.geometry import Geometry, geometry_of, scan_of
 from .._core.kernels import Operator, Settings
 from . import _capturable, _checks, _gradients, _kernels, _memory, _ops, _state
 from ._arrays import TorchArrays, tensor_of
@@ -43,6 +44,8 @@ class TorchBackend(TorchArrays, Backend):
 
             return _dynamo.call(_call_anew, (function, *arguments), options)
         if _state.is_traced():
+            arguments = tuple(map(_for_tracing, arguments))
+            options = {name: _for_tracing(value) for name, value in options.items()}
             return _checks.with_checks(
                 functools.partial(super().call, function, *arguments, **options)
             )
@@ -142,6 +145,23 @@ class TorchBackend(TorchArrays, Backend):
     def filter_method(self) -> str:
         """Autocast and `set_float32_matmul_precision` round a matrix product, and never an FFT."""
         return "product" if self is HOST and not _state.may_round_products() else "fft"
+
+
+def _for_tracing(value: Any) -> Any:
+    """Let a geometry of real tensors keep their values, which the trace would hide from it."""
+    if not isinstance(value, Geometry) or (scan := scan_of(value)).is_constant:
+        return value
+    leaves = tensors.leaves([x for name, x in scan.tensors.items() if name not in scan.frozen])
+    with _state.unobserved():
+        now = None if scan.original else scan.snapshot_if_known()
+        learns = any(_gradients.is_recorded(x) and HOST.known(x) is not None for x in leaves)
+    if learns and getattr(torch.compiler, "is_exporting", bool)():  # from PyTorch 2.7 on
+        raise ValueError(
+            "geometry must take its parameters from the module that is exported, got one that "
+            "holds them itself, where they would become constants; pass strict=True, or call "
+            "replace() inside forward, or export under torch.no_grad() for inference"
+        )
+    return geometry_of(now.with_tensors(scan.tensors, scan.frozen)) if now else value
 
 
 def _call_anew(function: Callable[..., R], /, *arguments: Any, **options: Any) -> R:

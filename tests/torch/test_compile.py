@@ -242,6 +242,24 @@ def test_an_exported_model_is_saved_and_trains(strict, tmp_path):
         assert_close(*pair, 1e-4)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="it cannot tell that it exports")
+def test_export_does_not_silently_freeze_the_parameter_of_a_stored_geometry():
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.spacing = parameter(4.0)
+            self.geometry = small_geometry("fan", detector_spacing=self.spacing)
+
+        def forward(self, x):
+            return pl.project(x, self.geometry)
+
+    model, x = Model(), tensor(noise(11, 14))
+    with pytest.raises(ValueError, match="they would become constants"):
+        torch.export.export(model, (x,), strict=False)
+    with torch.no_grad():
+        assert_close(torch.export.export(model, (x,), strict=False).module()(x), model(x))
+
+
 @pytest.mark.parametrize("decomposed", [False, True])
 def test_an_exported_projection_has_every_derivative(decomposed):
     x, tangent = (tensor(noise(2, 11, 14, seed=seed)) for seed in (0, 1))
