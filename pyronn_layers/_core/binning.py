@@ -1,4 +1,4 @@
-"""Binning between the rays of a virtual detector and the pixels of the real one.
+"""This module bins between the rays of a virtual detector and the pixels of the real one.
 
 Each ray stands for a cell of the virtual detector. A pixel is the mean of the cells that it covers,
 weighted by the area of their overlap. The overlap is separable, so each axis is binned on its own.

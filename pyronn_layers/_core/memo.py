@@ -1,4 +1,4 @@
-"""What the operators remember about a scan, for as long as it lives."""
+"""These decorators cache results about a scan for as long as the scan lives."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def once(function: F) -> F:
-    """Calls `function(scan, *options)` once for each scan and options, and keeps the result.
+    """Call `function(scan, *options)` once for each scan and options, and keep the result.
 
     The result must not refer to the scan, which it would keep alive.
     """
@@ -29,7 +29,7 @@ def once(function: F) -> F:
 
 
 def once_if_constant(function: F) -> F:
-    """As `once`, but a scan with tensors in it is read anew at every call."""
+    """Cache like `once`, but call the function every time for a scan that holds tensors."""
     remembering = once(function)
 
     @functools.wraps(function)

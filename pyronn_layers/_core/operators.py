@@ -1,4 +1,4 @@
-"""The public projector and its transpose."""
+"""This module defines the public projector and its transpose."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from .projector import Projector
 
 
 def project(backend: Backend, volume: Any, geometry: Geometry) -> Array:
-    """Line integrals, by Joseph's method.
+    """Compute the line integrals of a volume along the rays of a scan, by Joseph's method.
+
+    A detector pixel that is wider than the voxels gets the mean over its area.
 
     Args:
         volume: `[..., y, x]` or `[..., z, y, x]`. Leading axes are the batch.
@@ -31,7 +33,9 @@ def project(backend: Backend, volume: Any, geometry: Geometry) -> Array:
 
 
 def backproject(backend: Backend, sinogram: Any, geometry: Geometry) -> Array:
-    """The exact transpose of `project`. It smears and does not invert: for that, see `fbp`.
+    """Apply the exact transpose of `project`, which spreads each pixel's value along its rays.
+
+    The result is a blurred image and not a reconstruction. For a reconstruction, see `fbp`.
 
     Args:
         sinogram: `[..., view, u]` or `[..., view, v, u]`. Leading axes are the batch.

@@ -1,4 +1,4 @@
-"""How many rays sample each pixel.
+"""This module decides how many rays sample each pixel.
 
 Rays that lie more than a voxel apart miss some voxels. So a pixel that is wider than the voxels is
 computed on a virtual detector, whose rays lie exactly one voxel apart at the rotation axis. The
@@ -24,7 +24,7 @@ _RIM = 0.5  # The blur in `binning` reaches this many rays beyond the detector.
 
 
 class Sampling(NamedTuple):
-    """A virtual detector, which has the same centre as the real one and covers it."""
+    """A sampling is a virtual detector, which has the same centre as the real one and covers it."""
 
     shape: tuple[int, ...]  # its rays along v and u
     rays: Array  # float64 `[geometries, 2]`: the rays to a pixel along v and u, at least 1

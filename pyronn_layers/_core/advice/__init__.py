@@ -1,4 +1,4 @@
-"""Warnings about input that is valid, but probably not what was meant."""
+"""This package warns of input that is valid, but probably not what the user meant."""
 
 from __future__ import annotations
 
@@ -14,14 +14,17 @@ from .visibility import why_blind
 
 @memo.once
 def on_scan(scan: Scan) -> None:
-    """Looks at each scan once, as it is then. One that has no values yet is not looked at."""
+    """Check a scan once, at its first use. A scan whose values are symbolic is skipped."""
     if now := scan.snapshot_if_known():
         for message in filter(None, (why_degrees(now), why_blind(now))):
             caution.warn(message)
 
 
 def on_sinogram(backend: Backend, sinogram: Array, volume: Array = None) -> None:
-    """`volume` is what has been made of it. Where that is smaller and finite, all is well."""
+    """Warn of NaN and infinite pixels.
+
+    `volume` is the sinogram's reconstruction. If it is smaller and finite, it spares the search.
+    """
     if not backend.is_eager():
         return
     is_smaller = volume is not None and math.prod(volume.shape) < math.prod(sinogram.shape)

@@ -1,4 +1,4 @@
-"""The warning for angles in degrees."""
+"""This module detects angles that were given in degrees."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _GOLDEN_STEPS = np.outer([np.pi, 2 * np.pi], [*1 / (_GOLDEN + np.arange(16)), 1 
 
 
 def why_degrees(scan: Scan) -> str | None:
-    """A message if a constant scan's angles suit degrees, and no usual scan in radians."""
+    """Return a warning if a constant scan's angles suit degrees, but no usual scan in radians."""
     if scan.form != "angles" or scan.states("pitch"):
         return None
     for angles in filter(_look_like_degrees, scan.read("angles")):

@@ -1,4 +1,4 @@
-"""The warning for a scan that misses its volume."""
+"""This module detects a scan whose rays miss the volume."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ _FIRST_LOOK = 16  # views; nearly every scan meets its volume in one of them
 
 
 def why_blind(scan: Scan) -> str | None:
-    """A message with the likely cause, if no ray of a constant scan's item meets the volume.
+    """Return a warning with the likely cause if no ray of a constant scan meets the volume.
 
-    It goes by the rectangle around the volume's shadow, so it may miss a near miss, but it never
-    speaks of a scan that sees something.
+    The test uses the rectangle around the volume's shadow. It can therefore overlook a near miss,
+    but it never warns of a scan that sees something.
     """
     if scan.scanner and not scan.is_moved and _sees_at_any_angle(scan.scanner):
         return None
@@ -88,5 +88,5 @@ def _cause(scan: Scan, vectors: np.ndarray) -> str:
 
 
 def _about_origin(scan: Scan) -> np.ndarray:
-    """The kernels' vectors as they would be without a volume offset."""
+    """Return the kernels' vectors as they would be without a volume offset."""
     return np.concatenate([scan.world_vectors(), scan.op_vectors()[..., 4:, :]], -2)

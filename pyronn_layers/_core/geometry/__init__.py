@@ -1,4 +1,4 @@
-"""Scan geometries. Users hold a `Geometry`; the rest of the package works with the `Scan` in it."""
+"""This package describes scans. Users hold a `Geometry`, and the core uses its `Scan`."""
 
 from .base import Geometry, geometry_of, scan_of
 from .beams import ConeBeam, FanBeam, ParallelBeam

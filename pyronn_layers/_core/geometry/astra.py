@@ -1,4 +1,4 @@
-"""Reads the geometry dictionaries of the ASTRA Toolbox.
+"""This module reads the geometry dictionaries of the ASTRA Toolbox.
 
 In 2D ASTRA's y falls as the row index grows, so its scanner is mirrored in y here. In 3D all of its
 axes grow with the indices, as ours do.

@@ -1,4 +1,4 @@
-"""The public methods that all geometries share."""
+"""This module defines `Geometry`, with the public methods that all beams share."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ G = TypeVar("G", bound="Geometry")
 
 
 class Geometry:
-    """The base of `ParallelBeam`, `FanBeam` and `ConeBeam`.
+    """A geometry describes a scan. This is the base of `ParallelBeam`, `FanBeam` and `ConeBeam`.
 
-    A geometry is immutable, and each argument that built it is an attribute. Built from numbers it
-    is fixed. Built from tensors or variables it is learnable: it reads them at every use, and
-    gradients reach them.
+    A geometry is immutable, and each argument that built it is an attribute. One that is built from
+    numbers is fixed. One that is built from tensors or variables is learnable: it reads them at
+    every use, and gradients reach them.
 
     Lengths have any one unit, and angles are in radians. Shapes, spacings and offsets are in array
     order, and a scalar stands for every axis. Angles and lengths may have a leading batch axis,
@@ -30,13 +30,13 @@ class Geometry:
     Attributes:
         volume_shape: `(y, x)` or `(z, y, x)`, in voxels.
         detector_shape: `u` or `(v, u)`, in pixels.
-        angles: `[views]`. At angle a, the central ray runs along (cos a, sin a).
+        angles: The angle of each view. At angle a, the central ray runs along (cos a, sin a).
         volume_spacing: A voxel's size.
         volume_offset: The position of the volume's centre.
         detector_spacing: A pixel's size, on the detector.
         detector_offset: The position of the detector's centre, from the central ray.
-        detector_roll: In 3D, the turn of u towards v about the detector's centre.
-        axis_tilt: In 3D, the central ray's rise towards +z, as in laminography.
+        detector_roll: In 3D, the rotation of u towards v about the detector's centre.
+        axis_tilt: In 3D, the angle by which the central ray rises towards +z, as in laminography.
         rays_per_pixel: With `"auto"`, a pixel that is wider than the voxels is the mean over its
             area. A number, or `(v, u)`, makes it the mean of that many rays. `fbp` ignores it.
 
@@ -84,22 +84,22 @@ class Geometry:
 
     @property
     def sinogram_shape(self) -> tuple[int, ...]:
-        """`(views, u)` or `(views, v, u)`."""
+        """One sinogram has the shape `(views, u)` or `(views, v, u)`."""
         return self._scan.sinogram_shape
 
     @property
     def learnable(self) -> bool:
-        """Whether gradients reach a tensor or a variable among its arguments."""
+        """A geometry is learnable if gradients reach a tensor or variable among its arguments."""
         return self._scan.learnable
 
     @property
     def vectors(self) -> Array:
-        """The views, as `from_vectors` takes them."""
+        """These vectors describe each view, in the form that `from_vectors` takes."""
         return self._scan.user_vectors()
 
     @postponable
     def replace(self: G, **changes: Any) -> G:
-        """A geometry with some of this one's arguments changed, by their names."""
+        """Return a copy of this geometry in which the named arguments have new values."""
         names = self._scan.parameters.keys()
         for name in changes.keys() - names:
             raise TypeError(f"replace takes {', '.join(names)}, got {name}")
@@ -107,10 +107,10 @@ class Geometry:
 
     @postponable
     def fixed(self: G) -> G:
-        """The same geometry, with no gradient by its tensors and variables.
+        """Return a copy of this geometry that passes no gradient to its tensors and variables.
 
-        It still reads them at every use. Like a geometry built from numbers, it has derivatives
-        of every order by the data, also in forward mode.
+        The copy still reads them at every use. Like a geometry built from numbers, it has
+        derivatives of every order with respect to the data, also in forward mode.
 
         >>> import tensorflow as tf, pyronn_layers as pl
         >>> angles = tf.Variable([0.0, 1.5])
@@ -140,8 +140,9 @@ class Geometry:
 
     @postponable
     def moved(self: G, *, rotation: Any = 0.0, translation: Any = 0.0) -> G:
-        """The scan of an object that each view turns about the volume's centre, then shifts.
+        """Return the geometry of a scan in which the object moves rigidly from view to view.
 
+        In each view the object is first rotated about the volume's centre, and then translated.
         `rotation` is in radians: `[views]` in 2D, and rotation vectors `[views, 3]` in 3D.
         `translation` is `[views, 2]` or `[views, 3]`. Vectors are (x, y, z). Either may leave out
         the view axis, have a batch axis before it, or be a tensor or a variable. Both become
@@ -178,20 +179,20 @@ class Geometry:
         return rays.origins_and_directions(self._scan)
 
     def plot(self, ax: Any = None, *, view: int = 0) -> Any:
-        """Draws the volume, the trajectory and one view with matplotlib, and returns the axes.
+        """Draw the volume, the trajectory and one view with matplotlib, and return the axes.
 
         `ax` gives the axes to draw on, which must be 3D for a 3D scan, and `view` picks the view.
-        Of a geometry that differs per item it draws the first.
+        If the geometry differs between batch items, the first item is drawn.
         """
         return plot.draw_scan(self._scan.snapshot(), ax, view)
 
     def get_config(self) -> dict[str, Any]:
-        """A dictionary that `json` can write. It holds the current values of any variables."""
+        """Return a dictionary that `json` can write, with the current values of any variables."""
         return write_config(self._scan)
 
     @classmethod
     def from_config(cls: type[G], config: dict[str, Any]) -> G:
-        """The fixed geometry that `get_config` described."""
+        """Return the fixed geometry that `get_config` of this or an earlier release described."""
         fitting = {kind: each for kind, each in cls._classes.items() if issubclass(each, cls)}
         return read_config(config, fitting)
 
@@ -199,7 +200,7 @@ class Geometry:
     def from_astra(
         volume_geometry: dict[str, Any], projection_geometry: dict[str, Any]
     ) -> Geometry:
-        """From ASTRA's two geometry dictionaries.
+        """Convert the volume geometry and the projection geometry of the ASTRA Toolbox.
 
         Volumes and 2D sinograms are laid out as in ASTRA. Its 3D sinograms are `[v, view, u]`:
         swap their first two axes.

@@ -1,4 +1,4 @@
-"""The three kinds of beam, and the ways to build each. docs/conventions.md draws them."""
+"""This module defines the three kinds of beam. docs/conventions.md draws their coordinates."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ D = TypeVar("D", bound="_DivergentBeam")
 
 
 class ParallelBeam(Geometry):
-    """Parallel rays through a 2D or a 3D volume. The arguments are those of `Geometry`.
+    """A parallel beam crosses a 2D or a 3D volume. The arguments are those of `Geometry`.
 
     >>> geometry = ParallelBeam(volume_shape=(64, 64), detector_shape=96, angles=[0.0, 0.5, 1.0])
     >>> geometry.sinogram_shape
@@ -50,7 +50,7 @@ class ParallelBeam(Geometry):
         volume_offset: Numbers = 0.0,
         rays_per_pixel: Rays = "auto",
     ) -> ParallelBeam:
-        """Any trajectory, from `[views, 3, 2]` in 2D or `[views, 4, 3]` in 3D.
+        """Build any trajectory from vectors, which are `[views, 3, 2]` in 2D or `[views, 4, 3]`.
 
         A view's rows are the ray direction, the detector's centre, its step from one column to the
         next and, in 3D, from one row to the next. Each is (x, y) or (x, y, z).
@@ -75,7 +75,7 @@ class _DivergentBeam(Geometry):
         detector: str = "flat",
         rays_per_pixel: Rays = "auto",
     ) -> D:
-        """Any trajectory, from `[views, 3, 2]` for a fan or `[views, 4, 3]` for a cone.
+        """Build any trajectory from `[views, 3, 2]` for a fan or `[views, 4, 3]` for a cone.
 
         A view's rows are the source, the detector's centre, its step from one column to the next
         and, for a cone, from one row to the next. Each is (x, y) or (x, y, z).
@@ -88,7 +88,7 @@ class _DivergentBeam(Geometry):
 
 
 class FanBeam(_DivergentBeam):
-    """Rays from a point source through a 2D volume, onto a flat or a curved detector.
+    """A fan beam runs from a point source through a 2D volume to a flat or a curved detector.
 
     The other arguments are those of `Geometry`.
 
@@ -125,13 +125,13 @@ class FanBeam(_DivergentBeam):
 
 
 class ConeBeam(_DivergentBeam):
-    """Rays from a point source through a 3D volume, onto a flat or a curved detector.
+    """A cone beam runs from a point source through a 3D volume to a flat or a curved detector.
 
     The other arguments are those of `FanBeam` and those of `Geometry`.
 
     Args:
-        pitch: The length by which source and detector rise in each turn of a helix. At angle 0 the
-            source is at z = 0.
+        pitch: The table feed of a helix: the length by which source and detector rise in each turn.
+            It is not the ratio that clinics call pitch. At angle 0 the source is at z = 0.
 
     >>> ConeBeam(
     ...     volume_shape=(32, 64, 64), detector_shape=(48, 96), angles=[0.0, 0.5, 1.0],
@@ -173,9 +173,10 @@ class ConeBeam(_DivergentBeam):
         volume_offset: Numbers = 0.0,
         rays_per_pixel: Rays = "auto",
     ) -> ConeBeam:
-        """From `[views, 3, 4]` matrices that map (x, y, z, 1) to w * (u, v, 1) in pixel indices.
+        """Build a cone beam from projection matrices of shape `[views, 3, 4]`.
 
-        A matrix means the same at any scale or sign.
+        Each matrix maps (x, y, z, 1) to w * (u, v, 1), where u and v are pixel indices.
+        Its scale and sign do not matter.
 
         >>> matrix = [[4, 30, 0, 80], [4, 0, 30, 80], [1, 0, 0, 20]]
         >>> geometry = ConeBeam.from_matrices([matrix], volume_shape=8, detector_shape=9)
@@ -186,7 +187,7 @@ class ConeBeam(_DivergentBeam):
 
 
 def _arguments(scope: dict[str, Any]) -> dict[str, Any]:
-    """A constructor's arguments, from its `locals()`."""
+    """Return a constructor's arguments, given its `locals()`."""
     return {
         name: value for name, value in scope.items() if name not in ("self", "cls", "__class__")
     }

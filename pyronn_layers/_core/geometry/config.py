@@ -1,4 +1,4 @@
-"""Geometries as JSON dictionaries."""
+"""This module writes geometries as JSON dictionaries, and reads those of every release."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def write_config(scan: Scan) -> dict[str, Any]:
 
 
 def read_config(config: Any, classes: dict[str, Any]) -> Any:
-    """A geometry of one of the classes, which are given by their kinds."""
+    """Return the geometry that a config describes. `classes` maps kinds to classes."""
     if not isinstance(config, dict) or "format_version" not in config:
         raise ValueError(
             f"config must be a dictionary from get_config(), got {reprlib.repr(config)}"

@@ -1,4 +1,4 @@
-"""A rigid motion of the object, as the opposite motion of the scanner."""
+"""This module expresses a rigid motion of the object as the opposite motion of the scanner."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ _SMALL_SQUARE = 1e-6  # below this squared angle, two terms of each series are e
 def seen_by_object(
     xp: Arrays, vectors: Array, rotation: Array, translation: Array, centre: Array, cone: bool
 ) -> Array:
-    """The views in the frame of an object whose point p goes to centre + R (p - centre) + t.
+    """Return the views in the frame of an object whose point p moves to c + R (p - c) + t.
+
+    Here c is `centre`, R is the rotation and t is the translation.
 
     `rotation` and `translation` are `[geometries, views or 1, n]`. In 2D n is 1 and 2; else 3.
     """
@@ -24,7 +26,7 @@ def seen_by_object(
 
 
 def turned(xp: Arrays, points: Array, rotation: Array) -> Array:
-    """Rodrigues' formula for a rotation vector.
+    """Rotate points by a rotation vector, with Rodrigues' formula.
 
     The series keep its gradient finite at no rotation, where fits start.
     """

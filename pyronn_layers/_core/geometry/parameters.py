@@ -1,4 +1,4 @@
-"""The shapes that a geometry's parameters may have."""
+"""This module checks the shapes and values of a geometry's parameters."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ MOTION = ("rotation", "translation")
 
 
 def with_defaults(kind: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Adds the optional arguments of the public constructor that takes these."""
+    """Add the default of each optional argument that the public constructor has."""
     defaults: dict[str, Any] = {
         "volume_spacing": 1.0,
         "volume_offset": 0.0,
@@ -39,7 +39,7 @@ def with_defaults(kind: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def item_shape(name: str, ndim: int) -> tuple[Any, ...]:
-    """The shape of a parameter for one batch item. None stands for the views."""
+    """Return the shape of a parameter for one batch item. None stands for the number of views."""
     if name in FORMS:
         return (None, *{"angles": (), "vectors": (ndim + 1, ndim), "matrices": (3, 4)}[name])
     if name in MOTION:
@@ -105,7 +105,7 @@ def check(
 
 
 def view_count(given: dict[str, Any], ndim: int) -> Any:
-    """None if only the run can tell."""
+    """Return the number of views, or None if it is known only when a graph runs."""
     form = next(name for name in FORMS if name in given)
     return tensors.static_shape(form, given[form])[-len(item_shape(form, ndim))]
 
@@ -158,7 +158,7 @@ def _check_size(name: str, views: int | None, checked: dict[str, Any]) -> None:
 
 
 def read(xp: Arrays, name: str, value: Any, ndim: int) -> Array:
-    """A parameter as float64 `[geometries, views or 1, ...]`, in array order."""
+    """Return a parameter as float64 `[geometries, views or 1, ...]`, in array order."""
     item = item_shape(name, ndim)
     array = xp.float64(value)
     if name in MOTION:

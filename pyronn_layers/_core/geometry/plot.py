@@ -1,4 +1,4 @@
-"""A drawing of a scan."""
+"""This module draws a scan with matplotlib."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A checked scan, and the facts about it that the operators need."""
+"""This module defines `Scan`, the checked form of a geometry that the operators work with."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _PER_VIEW = frozenset({"angles", *parameters.MOTION})
 
 
 class Scan:
-    """The arguments that built a geometry. It never changes, and only equals itself.
+    """A scan holds the arguments that built a geometry. It is immutable and equals only itself.
 
     `frozen` names the parameters whose tensors carry no gradient.
     """
@@ -75,7 +75,7 @@ class Scan:
 
     @classmethod
     def of(cls, kind: str, **given: Any) -> Scan:
-        """With the public constructors' defaults for what is not given."""
+        """Return a scan that has the public constructors' defaults for all that is not given."""
         return cls(kind, parameters.with_defaults(kind, given))
 
     def _check_views(self) -> None:
@@ -94,17 +94,17 @@ class Scan:
 
     @functools.cached_property
     def sinogram_shape(self) -> tuple[Any, ...]:
-        """`(views, u)` or `(views, v, u)`. The views are None if only a graph's run can tell."""
+        """This is `(views, u)` or `(views, v, u)`. A graph may leave the views open, as None."""
         return (parameters.view_count(self.parameters, self.ndim), *self.detector_shape)
 
     @property
     def is_regular(self) -> bool:
-        """Whether every view is the first one, turned about z and perhaps raised."""
+        """In a regular scan, every view is the first one, rotated about z and perhaps raised."""
         return self.form == "angles" and not self.is_moved
 
     @functools.cached_property
     def scanner(self) -> Scan | None:
-        """The constant scan that has only the view at angle 0, and no motion.
+        """The scanner is the constant scan that has only the view at angle 0, and no motion.
 
         Scans that differ only in their angles or their motion share it, and with it all that is
         remembered about it. It is None for vectors and matrices, or if a length is a tensor.
@@ -115,7 +115,7 @@ class Scan:
         return Scan(self.kind, shared | {"angles": [0.0]})
 
     def states(self, name: str) -> bool:
-        """Whether the scan has a parameter, and that may be other than zero or None."""
+        """Return whether the scan has this parameter with a value that may be other than zero."""
         return name in self.tensors or bool(np.count_nonzero(self.parameters.get(name, 0)))
 
     @functools.cached_property
@@ -128,20 +128,20 @@ class Scan:
             learnable=self.learnable,
         )
 
-    # Numbers, as float64 arrays of `xp`.
+    # These methods return float64 arrays of `xp`.
 
     def read(self, name: str) -> Array:
-        """A parameter as `[geometries, views or 1, ...]`, in array order."""
+        """Return a parameter as `[geometries, views or 1, ...]`, in array order."""
         array = parameters.read(self.xp, name, self.parameters[name], self.ndim)
         return self.xp.stop_gradient(array) if name in self.frozen else array
 
     def voxel_size(self) -> Array:
-        """`[geometries, 1, 3]` as (x, y, z). A 2D voxel is as high as it is wide."""
+        """Return `[geometries, 1, 3]` as (x, y, z). A 2D voxel is as high as it is wide."""
         spacing = self.read("volume_spacing")
         return views.xyz(self.xp, spacing, spacing[..., -1])
 
     def volume_centre(self) -> Array:
-        """`[geometries, 1, 3]` as (x, y, z)."""
+        """Return the position of the volume's centre as `[geometries, 1, 3]`, in (x, y, z)."""
         return views.xyz(self.xp, self.read("volume_offset"), 0.0)
 
     def world_vectors(self) -> Array:
@@ -166,7 +166,7 @@ class Scan:
         return vectors + xp.zeros_like(placement[..., :1, :])
 
     def op_vectors(self, world_vectors: Array | None = None) -> Array:
-        """The kernels' `[geometries, views, 5, 3]`, for this scan's views or for others.
+        """Return the `[geometries, views, 5, 3]` that the kernels take, for these or other views.
 
         They are measured from the volume's centre, and their fifth row is the voxel size.
         """
@@ -191,7 +191,7 @@ class Scan:
 
     @functools.cached_property
     def _constant_terms(self) -> list[np.ndarray] | None:
-        """The placement and then the orbit's terms, if the scan has a `scanner`."""
+        """These are the placement and then the orbit's terms, if the scan has a `scanner`."""
         if self.is_constant and self.form == "angles":
             return [self._placement(), *self._orbit_terms()]
         return self.scanner._constant_terms if self.scanner else None
@@ -201,11 +201,11 @@ class Scan:
         return self.op_vectors(self.world_vectors())
 
     def user_vectors(self) -> Array:
-        """The views, as `from_vectors` takes them."""
+        """Return the views in the shape that `from_vectors` takes."""
         vectors = self.world_vectors()[..., : self.ndim + 1, : self.ndim]
         return vectors if self.batch_shape else vectors[0]
 
-    # Other scans.
+    # These methods return other scans.
 
     def derive(self, given: dict[str, Any], frozen: Collection[str]) -> Scan:
         """Return a scan with other parameters, which remembers the values that tensors replace."""
@@ -227,9 +227,10 @@ class Scan:
         return self.derive(still | changes, self.frozen)
 
     def with_tensors(self, given: dict[str, Any], frozen: Collection[str]) -> Scan:
-        """A constant scan with tensors in place of some numbers, for the length of one call.
+        """Return a copy of this constant scan with tensors in place of some of its numbers.
 
-        What is decided once, or from values that a graph lacks, is decided from this one.
+        The copy lasts for one call. Its `original` is this scan, which supplies the cached results
+        and the values that a graph hides.
         """
         if not given:
             return self
@@ -238,7 +239,7 @@ class Scan:
         return scan
 
     def with_vectors(self, vectors: Array, **changes: Any) -> Scan:
-        """The same volume and kind of detector, with other views from `user_vectors`."""
+        """Return a scan with the same volume and detector, and these `user_vectors` as views."""
         kept = (*parameters.STATIC, "volume_spacing", "volume_offset")
         given = {name: value for name, value in self.parameters.items() if name in kept}
         frozen = self.frozen if self.learnable else {*self.frozen, "vectors"}
@@ -246,7 +247,7 @@ class Scan:
         return self.derive(given, frozen)
 
     def with_views(self, indices: Any) -> Scan:
-        """Some of the views, by an array or a tensor of indices from 0 on."""
+        """Return the scan of some views, which an array or a tensor of indices from 0 on names."""
         changes = {
             name: selection.take_views(name, value, self.ndim, indices)
             for name, value in self.parameters.items()
@@ -256,7 +257,7 @@ class Scan:
         return self.derive({**self.parameters, **changes}, self.frozen | from_numbers)
 
     def snapshot(self) -> Scan:
-        """The constant scan with the current values of this one's tensors and variables."""
+        """Return the constant scan that has the current values of the tensors and variables."""
         now = {name: tensors.current_value(value) for name, value in self.tensors.items()}
         for name, value in now.items():
             if value is None:
@@ -264,7 +265,7 @@ class Scan:
         return self.replace(**now) if now else self
 
     def snapshot_if_known(self) -> Scan | None:
-        """None if it has no values yet, or ones that the kernels will refuse."""
+        """Return `snapshot`, or else `original` if the values are symbolic or invalid."""
         try:
             return self.snapshot()
         except ValueError:

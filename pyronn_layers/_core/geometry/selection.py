@@ -1,4 +1,4 @@
-"""Picking some of a scan's views."""
+"""This module selects some of a scan's views."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where a box falls on the detector."""
+"""This module finds the shadow that a box casts on the detector."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 def shadow(
     vectors: np.ndarray, half: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds on the (v, u) of the points of a box, in pixel indices, each as `[..., 2]`.
+    """Return the lower and upper (v, u) of a box's shadow, in pixel indices, each as `[..., 2]`.
 
     `vectors` are the kernels' `[..., 5, 3]`. The box lies about their origin, and reaches `half`
     voxels along (x, y, z). The bounds are infinite if it reaches behind the source, and the lower
@@ -48,7 +48,7 @@ def _coordinates(points: np.ndarray, basis: list[np.ndarray]) -> list[np.ndarray
 
 
 def _on_cylinder(vectors: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points (v, u) that enclose a box's shadow on a curved detector, and its corners' depths."""
+    """Return points (v, u) around a box's shadow on a curved detector, and its corners' depths."""
     source, centre, _, v = views.split(vectors)
     radial, tangent, arc = views.cylinder(NUMPY, vectors)
     up, across, depth = _coordinates(corners, [v, tangent / arc, radial])
@@ -67,6 +67,6 @@ def _on_cylinder(vectors: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, 
 def pixels_between(
     low: np.ndarray, high: np.ndarray, size: int | np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The start and the stop of the pixels whose centres lie strictly between two bounds."""
+    """Return the start and the stop of the pixels whose centres lie strictly between two bounds."""
     start, stop = np.floor(low + 1e-6) + 1, np.ceil(high - 1e-6)
     return np.clip(start, 0, size).astype(int), np.clip(stop, 0, size).astype(int)

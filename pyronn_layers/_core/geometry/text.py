@@ -1,4 +1,4 @@
-"""A geometry's `repr`."""
+"""This module writes a geometry's `repr`."""
 
 from __future__ import annotations
 

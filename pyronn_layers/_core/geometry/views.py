@@ -1,4 +1,4 @@
-"""Per-view vectors, the one form that every geometry takes inside.
+"""This module computes per-view vectors, the form that every geometry takes in the core.
 
 They are `[geometries, views, 4, 3]`: the source or the ray direction, the detector's centre, and
 its steps along u and v, each as (x, y, z). A 2D geometry lies in the plane z = 0.
@@ -26,7 +26,7 @@ def split(vectors: Array) -> list[Array]:
 
 
 def xyz(xp: Arrays, values: Array, z: Array) -> Array:
-    """From array order to (x, y, z). `z` stands in where there are only two axes."""
+    """Reorder values from array order to (x, y, z). `z` is used if there are only two axes."""
     return stack(
         xp, [values[..., -1], values[..., -2], values[..., 0] if values.shape[-1] == 3 else z]
     )
@@ -84,7 +84,7 @@ def _view_at_zero(xp: Arrays, given: dict[str, Array], height: Array, curved: bo
 
 
 def _turn_towards(xp: Arrays, a: Array, b: Array, angle: Array) -> tuple[Array, Array]:
-    """Turns two perpendicular unit vectors in their plane, `a` towards `b`."""
+    """Rotate two perpendicular unit vectors in their plane, so that `a` moves towards `b`."""
     cos, sin = xp.cos(angle), xp.sin(angle)
     return a * cos + b * sin, b * cos - a * sin
 
@@ -99,7 +99,10 @@ def from_vectors(xp: Arrays, vectors: Array, height: Array) -> Array:
 def from_matrices(
     xp: Arrays, matrices: Array, centre: Array, detector_shape: tuple[int, ...]
 ) -> Array:
-    """A matrix leaves the detector's distance open: it is put through the volume's centre."""
+    """Return the views of projection matrices.
+
+    A matrix does not say how far away the detector is, so it is placed at the volume's centre.
+    """
     matrices = matrices / xp.max(abs(matrices), axis=(-2, -1), keepdims=True)
     rows = [matrices[..., k, :3] for k in range(3)]
     xp.check(
@@ -119,18 +122,18 @@ def from_matrices(
 
 
 def independent(xp: Arrays, a: Array, b: Array, c: Array) -> Array:
-    """False for vectors that lie in one plane, or are zero or NaN."""
+    """Return False where three vectors lie in one plane, or one of them is zero or NaN."""
     return abs(dot(xp, unit(xp, a), cross(xp, unit(xp, b), unit(xp, c)))) > 1e-12
 
 
 def shifted(xp: Arrays, vectors: Array, shift: Array, cone: bool) -> Array:
-    """The scanner, moved by a vector."""
+    """Return the views after moving the whole scanner by a vector."""
     is_point = xp.float64([[float(cone)], [1.0], [0.0], [0.0]])
     return vectors + is_point * shift[..., None, :]
 
 
 def cylinder(xp: Arrays, vectors: Array) -> tuple[Array, Array, Array]:
-    """A curved detector's radius vector at its centre, its tangent, and radians per column."""
+    """Return a curved detector's central radius vector, its tangent, and the radians per column."""
     source, centre, u, v = split(vectors)
     axis = unit(xp, v)
     radial = without(xp, centre - source, axis)
@@ -152,7 +155,7 @@ def ray_steps(xp: Arrays, vectors: Array, point: Array, cone: bool, curved: bool
 
 
 def column_centres(xp: Arrays, vectors: Array, columns: np.ndarray, curved: bool) -> Array:
-    """`[..., columns, 3]`: the middles of detector columns, which count from the centre."""
+    """Return the positions `[..., columns, 3]` of columns that are counted from the centre."""
     vectors, columns = vectors[..., None, :, :], xp.float64(columns[:, None])
     _, centre, u, _ = split(vectors)
     if not curved:
@@ -162,13 +165,13 @@ def column_centres(xp: Arrays, vectors: Array, columns: np.ndarray, curved: bool
 
 
 def with_detector(xp: Arrays, vectors: Array, centre: Array, u: Array, v: Array) -> Array:
-    """The views with other detectors. Any further rows, such as the kernels' fifth, stay."""
+    """Return the views with other detectors. Further rows, such as the voxel size, are kept."""
     further = [vectors[..., k, :] for k in range(4, vectors.shape[-2])]
     return stack(xp, [vectors[..., 0, :], centre, u, v, *further], -2)
 
 
 def centred_on(xp: Arrays, vectors: Array, row: float, column: float, curved: bool) -> Array:
-    """The views of a part of the detector, whose middle is so many pixels from the detector's."""
+    """Return the views of a part of the detector, given the offset of its centre in pixels."""
     _, _, u, v = split(vectors)
     centre = column_centres(xp, vectors, np.array([column]), curved)[..., 0, :]
     if curved:

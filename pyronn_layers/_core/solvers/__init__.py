@@ -1,4 +1,4 @@
-"""Iterative reconstruction, for any geometry. A is `project`, and A' is `backproject`."""
+"""These iterative reconstructions take any geometry. A is `project`, and A' is `backproject`."""
 
 from .conjugate_gradients import cgls
 from .norm import operator_norm

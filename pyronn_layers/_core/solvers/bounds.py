@@ -1,4 +1,4 @@
-"""Scalar limits on a volume."""
+"""This module clips a volume to a solver's `minimum` and `maximum`."""
 
 from __future__ import annotations
 

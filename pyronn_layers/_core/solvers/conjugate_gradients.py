@@ -1,4 +1,4 @@
-"""Conjugate gradients for weighted and damped least squares."""
+"""This module solves weighted and damped least squares by conjugate gradients (CGLS)."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from .system import Sinogram
 _LARGEST_GAIN = 10.0  # Larger ones in the preconditioner brought no further improvement.
 
 
-class Pull(NamedTuple):
-    """The term `damping * |x - prior|^2`."""
+class Tikhonov(NamedTuple):
+    """These are the operands of the Tikhonov term `damping * |x - prior|^2`."""
 
     damping: Array
     prior: Array
@@ -27,7 +27,7 @@ class Pull(NamedTuple):
 class State(NamedTuple):
     volume: Array
     direction: Array
-    square: Array  # of the last descent's norm
+    square: Array  # the squared norm of the last descent direction
     residual: Sinogram
 
 
@@ -46,13 +46,14 @@ def cgls(
     callback: Callback | None = None,
     progress: bool = False,
 ) -> Array:
-    """The x with the least `sum(weights * (A x - sinogram)^2) + damping * |x - prior|^2`.
+    """Reconstruct a volume by least squares, with the method of conjugate gradients.
 
-    A is `project`, and the method is conjugate gradients. It needs far fewer iterations than
-    `sirt`, and without damping too many fit the noise.
+    The volume x minimises `sum(weights * (A x - sinogram)^2) + damping * |x - prior|^2`, where
+    A is `project`. This needs far fewer iterations than `sirt`. Without damping, stop early: later
+    iterations fit the noise.
 
     `prior` is a volume, with or without the batch axes, and zero by default. It is also the first
-    guess, unless `initial` is given. `damping` is a number from 0 on, or one for each item. The
+    guess, unless `initial` is given. `damping` is a number of at least 0, or one for each item. The
     other arguments, and the result, are those of `sirt`.
 
     >>> import pyronn_layers.numpy as pl
@@ -63,15 +64,15 @@ def cgls(
     """
     problem = Problem(backend, sinogram, geometry, weights, extend)
     schedule = Schedule(problem, "cgls", iterations, tolerance, callback, progress)
-    pull = Pull(
+    tikhonov = Tikhonov(
         problem.penalty("damping", damping, may_be_zero=True), problem.volume("prior", prior)
     )
-    start = pull.prior if initial is None else problem.volume("initial", initial)
+    start = tikhonov.prior if initial is None else problem.volume("initial", initial)
     residual = problem.measured if initial is None and prior is None else problem.residual(start)
     is_damped = tensors.holds_tensor(damping) or np.any(damping)
     return schedule.run(
         lambda problem, constants, state: iterate(problem, state, *constants)[0],
-        (pull if is_damped else None, _preconditioner(problem, pull.damping)),
+        (tikhonov if is_damped else None, _preconditioner(problem, tikhonov.damping)),
         first_state(problem, start, residual),
     )
 
@@ -96,13 +97,13 @@ def first_state(problem: Problem, volume: Array, residual: Sinogram) -> State:
 
 
 def iterate(
-    problem: Problem, state: State, pull: Pull | None, preconditioner: Array | None = None
+    problem: Problem, state: State, tikhonov: Tikhonov | None, preconditioner: Array | None = None
 ) -> tuple[State, Array, Array]:
     """Return the next state, the factor of the last direction in it, and the step's length."""
     xp, system, ndim = problem.xp, problem.system, problem.scan.ndim
     descent = system.backproject(problem.weighted(state.residual))
-    if pull is not None:
-        descent = descent - pull.damping * (state.volume - pull.prior)
+    if tikhonov is not None:
+        descent = descent - tikhonov.damping * (state.volume - tikhonov.prior)
     scaled = descent if preconditioner is None else preconditioner * descent
     square = dot(xp, descent, scaled, ndim)
     kept = ratio(xp, square, state.square)
@@ -110,8 +111,8 @@ def iterate(
 
     change = system.project(direction)
     curvature = squared_norm(system, change, problem.weights)
-    if pull is not None:
-        curvature = curvature + xp.float64(pull.damping) * dot(xp, direction, direction, ndim)
+    if tikhonov is not None:
+        curvature = curvature + xp.float64(tikhonov.damping) * dot(xp, direction, direction, ndim)
     # The usual numerator is `square`. This one is equal to it, but stays the best step once
     # rounding has taken over, so the misfit never grows.
     length = ratio(xp, dot(xp, descent, direction, ndim), curvature)

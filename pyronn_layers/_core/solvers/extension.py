@@ -1,4 +1,4 @@
-"""The slices that a solver adds along z, so that the object may be longer than the volume.
+"""This module extends a solver's volume along z, so that the object may be longer than it.
 
 A ray of a cone or a helix can leave the volume through its top or bottom while it is still inside
 the object. A solver would put all that the ray meets afterwards into the last slices. So it works

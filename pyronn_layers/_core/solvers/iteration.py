@@ -1,4 +1,4 @@
-"""The solvers' loop: how long it runs, what it reports, and what its gradient keeps."""
+"""This module runs a solver's loop, with early stopping, callbacks and checkpoints."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def repeat(
     progress: bool,
     goes_on: Callable[[State], Array] | None = None,
 ) -> State:
-    """`Backend.loop` with a progress bar."""
+    """Run `Backend.loop` with an optional progress bar."""
     count = checks.integer("iterations", iterations, 0)
     if progress is True and not backend.is_eager():
         raise ValueError("progress must be False inside a tf.function or other graph, got True")
@@ -43,7 +43,7 @@ def repeat(
 
 
 class _Watched(NamedTuple):
-    """A solver's state, and the result of each item, which stays once that has converged."""
+    """This is a solver's state and each item's result, which freezes once it has converged."""
 
     state: Any
     result: Array
@@ -51,7 +51,7 @@ class _Watched(NamedTuple):
 
 
 class Schedule:
-    """A solver's arguments `iterations`, `tolerance`, `callback` and `progress`, checked."""
+    """A schedule checks and applies `iterations`, `tolerance`, `callback` and `progress`."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Schedule:
         self._counter = itertools.count(1)
 
     def run(self, iterate: Callable[[Problem, Any, Any], Any], constants: Any, state: Any) -> Array:
-        """Repeats `state = iterate(problem, constants, state)`, and gives the volume `state[0]`.
+        """Repeat `state = iterate(problem, constants, state)`, and return the cropped `state[0]`.
 
         A gradient keeps each iteration's state, and computes the rest again.
         """

@@ -1,4 +1,4 @@
-"""The projector's norm."""
+"""This module estimates the norm of the projector by power iteration."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from .system import system_for
 def operator_norm(
     backend: Backend, geometry: Any, iterations: int = 20, *, progress: bool = False
 ) -> Array:
-    """The largest singular value of `project`, and so of `backproject`, as a length.
+    """Estimate the largest singular value of `project`, which is also that of `backproject`.
 
-    Power iteration approaches it from below. The result is a float32 scalar, or `[items]` for a
-    geometry that differs per item. Gradient descent on |A x - y|^2 / 2 needs a step under
+    Power iteration approaches it from below. It is a length, as a float32 scalar, or `[items]` for
+    a geometry that differs per item. Gradient descent on |A x - y|^2 / 2 needs a step under
     2 / norm^2. The arguments are those of `sirt`.
 
     >>> import pyronn_layers.numpy as pl
@@ -35,7 +35,7 @@ def operator_norm(
     def step(volume: Array) -> Array:
         return unit(system.backproject(system.project(volume)))
 
-    # No entry of A is negative, so none of its first singular vector is: ones cannot miss it.
+    # A has no negative entry, so neither has its first singular vector. Ones are thus a safe start.
     start = unit(ones(xp, system.scan, len(system.scan.batch_shape)))
     volume = repeat(xp, "operator norm", step, start, iterations, progress)
     return per_item(xp, xp.sqrt(squared_norm(system, system.project(volume))), ndim)

@@ -1,4 +1,4 @@
-"""The arguments that the solvers share, checked."""
+"""This module checks and prepares the arguments that all solvers share."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .system import Sinogram, system_for
 
 
 class Inputs(NamedTuple):
-    """The arrays of a problem that may have gradients."""
+    """These are the arrays of a problem that may have gradients."""
 
     geometry: Any
     measured: Sinogram
@@ -28,7 +28,7 @@ class Inputs(NamedTuple):
 
 
 class Problem:
-    """A system with its measured sinogram and the weights of its pixels.
+    """A problem is a system with its measured sinogram and the weights of its pixels.
 
     With `extend`, `system` and `scan` may have a longer volume than the user's, and `weights` is
     then zero for the rays that the solver ignores. `volume` and `crop` convert between the two.
@@ -120,7 +120,7 @@ class Problem:
         return weights
 
     def _check_shape(self, name: str, shape: tuple[Any, ...], item: tuple[int, ...]) -> None:
-        """It has an `item` for all of the batch, or one for each of the batch's items."""
+        """Raise unless the shape is `item`, with or without the batch axes before it."""
         batched = (*self._batch, *item)
         if not any(len(shape) == len(s) and ends_with(shape, s) for s in (item, batched)):
             options = " or ".join(dict.fromkeys(map(show, (item, batched))))
@@ -161,23 +161,26 @@ class Problem:
         return clip(self.xp, factor / self.weight_unit, 0.0 if may_be_zero else 1e-30, 1e30)
 
     def ones(self) -> Array:
-        """A volume of ones for each geometry, in a shape that broadcasts against the batch."""
+        """Return a volume of ones for each geometry, which broadcasts against the batch."""
         return self.xp.maximum(ones(self.xp, self.scan, len(self._batch)), self._zero_or_one())
 
     def _zero_or_one(self) -> Array:
-        """It depends on a pixel: a graph's optimiser projects constant volumes at each trace."""
+        """Return a scalar that depends on the data, to prevent constant folding.
+
+        A graph's optimiser would otherwise project constant volumes at every trace.
+        """
         xp, part = self.xp, self.system.parts(self.measured)[0]
         pixel = xp.sum(xp.stop_gradient(part[(..., *[slice(1)] * self.scan.ndim)]))
         return xp.float32(xp.isfinite(pixel))
 
     def spacing(self) -> list[Array]:
-        """The voxel's size along each axis, in shapes that broadcast against the batch."""
+        """Return the voxel size along each axis, in shapes that broadcast against the batch."""
         sizes = self.xp.float32(self.scan.read("volume_spacing")[:, 0])
         shape = [-1, *[1] * (len(self._batch) + self.scan.ndim - 1)]
         return [self.xp.reshape(sizes[:, k], shape) for k in range(self.scan.ndim)]
 
     def residual(self, volume: Array) -> Sinogram:
-        """The measurement less the volume's projection."""
+        """Return the measured sinogram minus the projection of a volume."""
         return self.system.map(operator.sub, self.measured, self.system.project(volume))
 
     def weighted(self, sinogram: Sinogram) -> Sinogram:
@@ -189,7 +192,7 @@ class Problem:
         return Inputs(self.system.tensors(), self.measured, self.weights)
 
     def using(self, inputs: Inputs) -> Problem:
-        """The same problem, on other copies of its `inputs`."""
+        """Return the same problem with other copies of its `inputs`, such as a checkpoint's."""
         other = copy.copy(self)
         other.system = self.system.using(inputs.geometry)
         other.measured, other.weights = inputs.measured, inputs.weights

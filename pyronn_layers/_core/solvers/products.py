@@ -1,4 +1,4 @@
-"""Inner products over each batch item, as float64 with the item's axes kept."""
+"""These inner products are taken over each batch item. They are float64 and keep their axes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ from .system import Sinogram, System
 
 
 def dot(xp: Backend, a: Array, b: Array, ndim: int) -> Array:
-    """The factors are scaled first: with lengths far from 1, products can leave float32's range."""
+    """Return the inner product over the last `ndim` axes.
+
+    The factors are scaled first, because lengths far from 1 can overflow a float32 product.
+    """
     axes = tuple(range(-ndim, 0))
 
     def scaled(x: Array) -> tuple[Array, Array]:
@@ -31,12 +34,12 @@ def squared_norm(system: System, sinogram: Sinogram, weights: Sinogram | None = 
 
 
 def per_item(xp: Backend, values: Array, ndim: int) -> Array:
-    """As float32, without the item's axes."""
+    """Convert an inner product to float32, and drop the axes that it was taken over."""
     return xp.float32(values[(..., *[0] * ndim)])
 
 
 def ratio(xp: Backend, a: Array, b: Array) -> Array:
-    """`a / b` as float32, and 0 where `b` is: an item that is solved stays as it is."""
+    """Return `a / b` as float32, or 0 where `b` is 0, so that a solved item stays as it is."""
     is_zero = abs(b) <= 0
     quotient = a / xp.where(is_zero, xp.ones_like(b), b)
     return xp.float32(xp.where(is_zero, xp.zeros_like(quotient), quotient))

@@ -1,4 +1,4 @@
-"""SIRT, with weights and ordered subsets."""
+"""This module implements SIRT, with weights and ordered subsets."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .system import Sinogram
 
 
 class _Steps(NamedTuple):
-    measured: tuple[Sinogram, ...]  # of each subset
+    measured: tuple[Sinogram, ...]  # one for each subset
     by_row: tuple[Sinogram, ...]
     by_column: Array
     bounds: Bounds
@@ -39,7 +39,7 @@ def sirt(
     callback: Callback | None = None,
     progress: bool = False,
 ) -> Array:
-    """The simultaneous iterative reconstruction technique.
+    """Reconstruct a volume by the simultaneous iterative reconstruction technique (SIRT).
 
     Each iteration adds C A' R (sinogram - A x), where R and C invert the row and column sums of A,
     which is `project`. With `weights`, R is the weights and C inverts the row sums of A' R A, so
@@ -48,17 +48,17 @@ def sirt(
     Args:
         sinogram: `[..., view, u]` or `[..., view, v, u]`. Each item is solved on its own.
         geometry: Any scan, or a `ViewSplit` of one.
-        iterations: Each projects and back projects every view once.
+        iterations: The number of iterations. Each projects and back projects every view once.
         initial: The first guess, with or without the batch axes. Zero by default.
         minimum: A lower bound for the volume, applied in every step.
         maximum: An upper bound.
         weights: Shaped like the sinogram, with or without its batch axes, and at least 0. A pixel
             of weight zero has no effect, even if it is NaN.
-        subsets: An iteration takes a step for each of so many interleaved sets of views.
+        subsets: The number of ordered subsets. An iteration takes one step for each of them.
         extend: Whether the object may be longer along z than the volume. The solver then adds the
             slices that the rays need, and crops them from the result.
-        tolerance: An item stops once an iteration changes it by less than this share of its norm.
-        callback: After each iteration it gets their count so far, the volume, and each item's
+        tolerance: An item stops once its relative change in an iteration is less than this.
+        callback: Is called after each iteration with its number, the volume, and each item's
             `sqrt(sum(weights * (A x - sinogram)^2))`. That costs a projection.
         progress: Whether to show a progress bar.
 
@@ -82,9 +82,9 @@ def sirt(
 
 
 def _subsets(problem: Problem, count: int) -> list[tuple[Any, Any]]:
-    """Each one's system, and the function that takes its views.
+    """Return the system of each subset, and the function that selects its views.
 
-    They follow each other at about the golden section, so that each adds what the last few lack.
+    The order follows the golden ratio, so that consecutive subsets have very different angles.
     """
     if count == 1:
         return [(problem.system, lambda sinogram: sinogram)]
@@ -98,7 +98,7 @@ def _split(problem: Problem, count: int, sinogram: Sinogram) -> tuple[Sinogram, 
 
 
 def _step_sizes(problem: Problem, count: int) -> tuple[Sinogram, Array]:
-    """R and C. One C serves all subsets: that of the one which sees the most of each voxel."""
+    """Return R and C. All subsets share C, which for each voxel is the smallest of their steps."""
     xp, system = problem.xp, problem.system
     least = 1e-6 * xp.stop_gradient(problem.spacing()[-1])  # a shorter chord is rounding error
 

@@ -1,4 +1,4 @@
-"""The linear operator with a transpose that the solvers see."""
+"""This module defines the linear operator and its transpose as the solvers see them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,11 @@ Sinogram = Any  # an array, or whatever else a system keeps its sinograms in
 
 
 class System(Protocol):
-    """Volumes are plain arrays. A sinogram may lie in parts, so only `map` and `total` touch it."""
+    """A system projects and back projects, on one device or on several.
+
+    Volumes are plain arrays. A sinogram may be split into parts, so the solvers compute with it
+    only through `map` and `total`.
+    """
 
     backend: Backend
     scan: Scan
@@ -28,19 +32,19 @@ class System(Protocol):
     def backproject(self, sinogram: Sinogram) -> Array: ...
 
     def sinogram(self, name: str, value: Any) -> Sinogram:
-        """A user's argument in the shape of a sinogram, checked."""
+        """Check and convert a user's argument that has the shape of a sinogram."""
 
     def parts(self, sinogram: Sinogram) -> list[Array]:
-        """Those that this process holds."""
+        """Return the parts of a sinogram that this process holds."""
 
     def map(self, function: Callable[..., Array], *operands: Any) -> Sinogram:
-        """An elementwise function of sinograms, and of arrays that broadcast against them."""
+        """Apply an elementwise function to sinograms and arrays that broadcast against them."""
 
     def total(self, function: Callable[..., Array], *operands: Any) -> Array:
-        """The sum over all parts of a function that reduces each."""
+        """Apply a reduction to each part, and return the sum over all parts."""
 
     def subset(self, first: int, step: int) -> tuple[System, Callable[[Sinogram], Sinogram]]:
-        """The system of the views `first::step`, and the function that takes them of a sinogram."""
+        """Return the system of the views `first::step`, and a function that selects those views."""
 
     def with_volume(self, scan: Scan) -> System:
         """Return the system with the same rays, for a scan that differs in `volume_shape`."""
@@ -49,14 +53,14 @@ class System(Protocol):
         """Return the number of views in the smallest part."""
 
     def tensors(self) -> Any:
-        """The arrays through which gradients reach the geometry; None for a constant one."""
+        """Return the arrays through which gradients reach the geometry. None if it is constant."""
 
     def using(self, tensors: Any) -> System:
-        """The same system, on other copies of its `tensors`."""
+        """Return the same system with other copies of its `tensors`."""
 
 
 class WholeScan(Projector):
-    """A geometry's system, whose sinogram is one array."""
+    """This is the system of a geometry, whose sinogram is a single array."""
 
     def sinogram(self, name: str, value: Any) -> Array:
         return self.batch(name, value).as_given
@@ -96,7 +100,7 @@ class WholeScan(Projector):
 
 @functools.singledispatch
 def system_for(geometry: Any, backend: Backend) -> System:
-    """A front registers here what else its solvers take in place of a geometry."""
+    """Return a geometry's system. A front registers other types here, such as `ViewSplit`."""
     scan = scan_for(backend, geometry)
     advice.on_scan(scan)
     return WholeScan(backend, scan, sampling_of(scan))

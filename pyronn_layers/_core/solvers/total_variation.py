@@ -1,4 +1,4 @@
-"""Least squares with a total-variation penalty."""
+"""This module solves least squares with a total-variation penalty."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from .problem import Problem
 from .products import ratio
 from .system import Sinogram
 
-# Any positive values converge. These were about the fastest on noisy phantoms, over a hundredfold
-# range of weights, and have no unit.
-_DATA_STEP = 0.03  # of the data's dual variable, which is a running mean of the residual
-_EDGE_STEP = 5.0  # of the penalty's, per typical value of the volume
-_LARGEST_RESERVE = 0.3  # keeps a huge weight from stalling the volume's mean
+# The method converges for any positive steps. These have no unit, and are about the fastest on
+# noisy phantoms over a hundredfold range of weights.
+_DATA_STEP = 0.03  # for the data's dual variable, which is a running mean of the residual
+_EDGE_STEP = 5.0  # for the penalty's dual variable, per typical value of the volume
+_LARGEST_RESERVE = 0.3  # This cap keeps a huge weight from stalling the volume's mean.
 
 
 class _Steps(NamedTuple):
-    """What holds for all iterations."""
+    """These step sizes and factors stay the same in all iterations."""
 
     weight: Array
-    slopes: list[Array]  # of the differences along each axis
+    slopes: list[Array]  # the factor of the finite difference along each axis
     rate: Array  # the volume's step, for each voxel
     edge_step: Array
     bounds: Bounds
@@ -34,7 +34,7 @@ class _Steps(NamedTuple):
 class _State(NamedTuple):
     volume: Array
     edges: list[Array]  # the penalty's dual variable
-    misfit: Sinogram  # the data's
+    misfit: Sinogram  # the data's dual variable
 
 
 def tv_reconstruct(
@@ -53,8 +53,9 @@ def tv_reconstruct(
     callback: Callback | None = None,
     progress: bool = False,
 ) -> Array:
-    """The volume x with the least `sum(weights * (A x - sinogram)^2) / 2 + weight * TV(x)`.
+    """Reconstruct a volume by least squares with a total-variation penalty.
 
+    The volume x minimises `sum(weights * (A x - sinogram)^2) / 2 + weight * TV(x)`.
     A is `project`. TV(x) sums the length of x's gradient over the voxels. The gradient is the
     difference to the next voxel along each axis, divided by the spacing, and 0 at the last voxel.
     The method is Chambolle and Pock's, with a step for each voxel.
@@ -102,7 +103,10 @@ def _choose_steps(problem: Problem, weight: Array, bounds: Bounds) -> _Steps:
 
 
 def _iterate(problem: Problem, steps: _Steps, state: _State) -> _State:
-    """A step down in the volume, then one up in the dual variables from twice as far."""
+    """Take a descent step in the volume, then an ascent step in the dual variables.
+
+    The ascent looks at the extrapolated volume 2 * new - old.
+    """
     xp = problem.xp
     divergence = xp.checkpoint(functools.partial(_divergence, xp), steps.slopes, state.edges)
     descent = problem.system.backproject(state.misfit) + steps.weight * divergence
@@ -151,7 +155,10 @@ def _into_unit_ball(xp: Backend, edges: list[Array]) -> list[Array]:
 
 
 def _divergence(xp: Backend, slopes: list[Array], edges: list[Array]) -> Array:
-    """-D' edges. An edge's last entry is 0, so it may be rolled round to the front."""
+    """Return -D' edges, where D is the gradient.
+
+    The last entry of each edge array is 0, so a cyclic shift gives the right first entry.
+    """
 
     def previous(edge: Array, axis: int) -> Array:
         parts = [_cut(edge, axis, slice(-1, None)), _cut(edge, axis, slice(None, -1))]
