@@ -52,8 +52,11 @@ def variations() -> Iterator[tuple[str, str, pl.Geometry, int]]:
     ):
         for pixel in (0.5, 2):
             bins = round(standard(kind).detector_shape[0] / pixel)
-            yield kind, f"pixel {pixel}", standard(kind, pixel=pixel), 1
-            yield kind, f"pixel {pixel}, {bins} bins", standard(kind, pixel=pixel, bins=bins), 1
+            for name, more in (
+                (f"pixel {pixel}", {}),
+                (f"pixel {pixel}, {bins} bins", {"bins": bins}),
+            ):
+                yield kind, name, standard(kind, pixel=pixel, **more).replace(rays_per_pixel=1), 1
         for name, (size, views, bins) in (("odd sizes", odd), ("ten times the work", large)):
             yield kind, name, standard(kind, size=size, views=views, bins=bins), 1
 
