@@ -39,13 +39,9 @@ def test_a_rod_has_its_value(pl, name, kind):
 @pytest.mark.parametrize(
     ("name", "kind", "is_compiled"),
     [
-        *((*each, False) for each in SOME),
-        *((*each, True) for each in SOME[1::5]),
-        *(
-            pytest.param(*each, True, marks=pytest.mark.slow)
-            for each in SOME
-            if each not in SOME[1::5]
-        ),
+        pytest.param(*each, is_compiled, marks=[pytest.mark.slow] * (each not in quick))
+        for is_compiled, quick in ((False, SOME[::2]), (True, SOME[1::5]))
+        for each in SOME
     ],
 )
 def test_tensors_get_the_weights_of_numbers(autodiff, name, kind, is_compiled):
@@ -75,7 +71,10 @@ def test_items_may_need_different_rules(pl):
     assert relative_error(pl.fbp(sinograms, geometry), expected) < 1e-5
 
 
-@pytest.mark.parametrize("kind", ["parallel3d", "cone", "curved cone"])
+@pytest.mark.parametrize(
+    "kind",
+    ["cone", *(pytest.param(x, marks=pytest.mark.slow) for x in ("parallel3d", "curved cone"))],
+)
 @pytest.mark.parametrize(
     ("name", "start", "shift"),
     [("detector_roll", 0.15, 0), ("detector_roll", 0.02, 12), ("axis_tilt", 0.3, 0)],

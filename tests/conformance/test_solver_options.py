@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pyronn_layers.numpy import ParallelBeam, phantoms
+from tests.conformance.fronts import slow_but_on_numpy
 from tests.conformance.test_solvers import run_compiled, solve  # noqa: F401
 from tests.support import KINDS, circle, matrix_of, noise, relative_error, small_geometry
 
@@ -90,6 +91,7 @@ def test_one_mask_serves_items_with_their_own_geometries(pl):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@slow_but_on_numpy
 def test_three_passes_of_20_subsets_match_40_iterations(pl, weighted):
     geometry = ParallelBeam(volume_shape=(48, 48), detector_shape=70, angles=circle(120, 180))
     phantom = phantoms.shepp_logan()
@@ -102,6 +104,7 @@ def test_three_passes_of_20_subsets_match_40_iterations(pl, weighted):
     assert relative_error(quick, truth) < relative_error(plain, truth) < 0.5
 
 
+@slow_but_on_numpy
 def test_subsets_of_a_helix_stay_stable_where_few_of_them_see_a_voxel(pl):
     geometry = small_geometry("cone", angles=circle(40, 720, -360), pitch=6.0, rays_per_pixel=1)
     y = pl.project(np.ones(geometry.volume_shape), geometry)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pyronn_layers.numpy import ConeBeam, ParallelBeam, phantoms
+from tests.conformance.fronts import slow_but_on_numpy
 from tests.support import (
     KINDS,
     Gaussian,
@@ -72,6 +73,7 @@ def test_cgls_stays_at_the_solution_long_after_it_is_there(front):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@slow_but_on_numpy
 def test_the_norm_is_the_largest_singular_value(pl, kind):
     geometry = small_geometry(kind)
     expected = np.linalg.norm(matrix_of(geometry), 2)
@@ -104,6 +106,7 @@ def test_tv_shrinks_a_step_by_the_closed_form(front):
 
 
 @pytest.mark.parametrize(("kind", "minimum"), [("fan", None), ("cone", 0.0)])
+@slow_but_on_numpy
 def test_tv_finds_the_minimum_that_scipy_finds(front, kind, minimum):
     from scipy.optimize import minimize
 
@@ -136,6 +139,7 @@ def test_tv_finds_the_minimum_that_scipy_finds(front, kind, minimum):
     assert relative_error(result.ravel(), x) < 1e-3
 
 
+@slow_but_on_numpy
 def test_tv_beats_the_others_on_few_noisy_views(pl):
     geometry = ParallelBeam(volume_shape=(64, 64), detector_shape=93, angles=circle(20, 180))
     phantom = phantoms.random_ellipses(seed=1)
@@ -146,6 +150,7 @@ def test_tv_beats_the_others_on_few_noisy_views(pl):
 
 
 @pytest.mark.parametrize("detector", ["flat", "curved"])
+@slow_but_on_numpy
 def test_a_helical_scan(pl, detector):
     geometry = ConeBeam(
         volume_shape=(40, 32, 32),

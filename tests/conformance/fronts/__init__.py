@@ -15,6 +15,7 @@ import os
 import pkgutil
 
 import numpy as np
+import pytest
 
 
 def installed():
@@ -24,6 +25,15 @@ def installed():
     names = [module.name for module in pkgutil.iter_modules(__path__)]
     off = "tensorflow" * (os.environ.get("PYRONN_TENSORFLOW") == "0")
     return [name for name in names if name != off and importlib.util.find_spec(name)]
+
+
+# This decorates a long test of the mathematics that all fronts share. It runs on NumPy with the
+# quick tests, and on the other fronts with the slow ones.
+slow_but_on_numpy = pytest.mark.parametrize(
+    "front",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "numpy")) for name in installed()],
+    indirect=True,
+)
 
 
 def adapter(name):
