@@ -26,6 +26,7 @@ __all__ = [
     "fbp",
     "fbp_in_slabs",
     "filter_response",
+    "filter_sinogram",
     "operator_norm",
     "original_gradients",
     "phantoms",
@@ -34,6 +35,7 @@ __all__ = [
     "project",
     "sirt",
     "tv_reconstruct",
+    "weighted_backproject",
 ]
 _ORIGINAL_NAMES = [
     f"{beam}_{direction}{ndim}d"
@@ -54,10 +56,12 @@ if TYPE_CHECKING or not _no_tensorflow:
         fbp,
         fbp_in_slabs,
         filter_response,
+        filter_sinogram,
         operator_norm,
         project,
         sirt,
         tv_reconstruct,
+        weighted_backproject,
     )
     from ._tensorflow.original import *  # noqa: F403
     from ._tensorflow.original import original_gradients

@@ -33,6 +33,8 @@ def bound(bind: Callable[[Any], Any]) -> dict[str, Any]:
 project = _declare(operators.project)
 backproject = _declare(operators.backproject)
 fbp = _declare(_fbp.fbp)
+filter_sinogram = _declare(_fbp.filter_sinogram)
+weighted_backproject = _declare(_fbp.weighted_backproject)
 fbp_in_slabs = _declare(slabs.fbp_in_slabs)
 sirt = _declare(solvers.sirt)
 cgls = _declare(solvers.cgls)
@@ -49,10 +51,12 @@ __all__ = [
     "fbp",
     "fbp_in_slabs",
     "filter_response",
+    "filter_sinogram",
     "operator_norm",
     "phantoms",
     "preprocess",
     "project",
     "sirt",
     "tv_reconstruct",
+    "weighted_backproject",
 ]

@@ -40,4 +40,7 @@ def test_a_geometry_config_gives_the_same_projections(name):
 
 @pytest.mark.parametrize("name", VOLUMES)
 def test_fbp_of_noise_is_unchanged(name):
-    assert relative_error(cases.fbp_of_noise(*SCANS[name]), VOLUMES[name]) < 2e-4
+    """A displaced detector's old default is the changelog's upgrade step."""
+    geometry, weighting = SCANS[name]
+    weighting = "displaced" if name.endswith("displaced") else weighting
+    assert relative_error(cases.fbp_of_noise(geometry, weighting), VOLUMES[name]) < 2e-4

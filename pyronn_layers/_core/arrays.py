@@ -148,6 +148,10 @@ class Arrays:
         """Along the last axis, whose size is even."""
         return np.fft.rfft(array)
 
+    def as_complex(self, array: Array) -> Array:
+        """Makes a real array fit to multiply a spectrum."""
+        return array
+
     def irfft(self, spectrum: Array) -> Array:
         """The float32 inverse of `rfft`. The spectrum may be real."""
         return self.float32(np.fft.irfft(spectrum))

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from . import checks, tensors
 from .arrays import Array, Arrays, StaticShape, may_hold
-from .joining import Joiner
 from .kernels import Operator, Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
 State = TypeVar("State")
-Map = Callable[[Array], Array]
-# `vjp(function, *operands)` gives the value, and a function from its gradient to the operands'.
-Vjp = Callable[..., tuple[Array, Callable[[Array], tuple[Any, ...]]]]
+Run = Any  # Some views: a slice, or an array of their indices.
+Step = Callable[[Run, list[Array]], list[Array]]
+# `vjp(function, operands, upstream)` returns the gradients with respect to the operands.
+Vjp = Callable[[Callable[..., Array], Sequence[Array], Array], Sequence[Array]]
 
 
 class Backend(Arrays, abc.ABC):
@@ -29,6 +28,7 @@ class Backend(Arrays, abc.ABC):
 
     front: str  # the module that users import
     converts_tensors = False  # whether data may be another framework's, if NumPy can read it
+    skips_unused_work = False  # whether a block's gradient leaves out the work for its value
 
     @abc.abstractmethod
     def apply(self, operator: Operator, data: Array, vectors: Array, settings: Settings) -> Array:
@@ -106,10 +106,6 @@ class Backend(Arrays, abc.ABC):
         """
         return function(*operands)
 
-    def linear(self, function: Map, array: Array, transpose: Map | None = None) -> Array:
-        """`checkpoint` for a linear function of one array, where not even that need be kept."""
-        return function(array)
-
     def with_gradient(
         self, value: Array, sources: Any, pull_back: Callable[[Array, Any], Any], constants: Any
     ) -> Array:
@@ -121,38 +117,43 @@ class Backend(Arrays, abc.ABC):
         return value
 
     def with_pull_back(
-        self, function: Callable[..., Array], pull_back: Callable[..., Any], *operands: Any
+        self,
+        function: Callable[..., Any],
+        pull_back: Callable[..., Any],
+        operands: list[Any],
+        is_linear: bool,
     ) -> Array:
-        """`function(*operands)`, for a framework whose own gradient of it would keep too much.
+        """Returns `function(*operands)`, whose plain gradient would keep too many arrays.
 
-        That may call `pull_back(vjp, upstream, wanted, *operands)`, and differentiate it further.
-        It gives the operands' gradients, with None for any part that has none. `wanted` is false
-        for each operand whose gradient is known to be of no use.
+        The gradient may call `pull_back(vjp, upstream, wanted, *operands)` instead, and may then be
+        differentiated again. That returns each wanted operand's gradient, and None for the others.
+        If the function is linear, it may be given zeros for the operands.
         """
         return function(*operands)
 
-    def split_views(self, sinogram: Array, parts: Sequence[slice]) -> Iterator[Array]:
-        """Runs of a `[batch, view, v, u]` array's views, which may overlap, made when needed."""
-        return (sinogram[:, part] for part in parts)
+    def over_blocks(self, step: Step, sums: list[Array], first: int, size: int, count: int) -> Any:
+        """Repeats `sums = step(run, sums)` for equal runs of views. In a graph that is one loop."""
+        for start in range(first, first + count * size, size):
+            sums = step(slice(start, start + size), sums)
+        return sums
 
-    def joiner(self, views: int) -> Joiner:
-        """For so many views in all. A front that calls a `pull_back` needs one that fills."""
-        return Joiner(self)
+    def unrolls_loops(self) -> bool:
+        """Says whether a graph is being traced that holds every step of `over_blocks`."""
+        return False
 
-    def after(self, array: Array, earlier: Array) -> Array:
-        """The array, but not before `earlier` is done: a graph then holds one block at a time."""
-        return array
+    def add_views(self, total: Array, views: Run, part: Array, length: int) -> Array:
+        """Adds to some views of an array in place. None stands for `length` views of zeros."""
+        if total is None:
+            total = np.zeros((len(part), length, *part.shape[2:]), np.float32)
+        total[:, views] += part
+        return total
 
-    def following(self, *earlier: Any) -> contextlib.AbstractContextManager[Any]:
-        """As `after`, for all that is computed within, also from constants alone."""
-        return contextlib.nullcontext()
+    def take_vectors(self, vectors: Array, run: Run) -> Array:
+        """Returns the kernels' vectors for a run of `over_blocks`."""
+        return vectors[:, run]
 
-    def at_run_time(self, constants: Any, data: Array) -> Any:
-        """Arrays in named tuples, for use in float32, such that no graph's optimiser knows them.
-
-        It would compute what every block makes of them at once, and keep that in the graph.
-        """
-        return constants
+    def is_on_gpu(self) -> bool:
+        return False
 
     def count_non_finite(self, array: Array) -> int:
         """The NaN and infinite entries; 0 where finding out would hold up a device."""

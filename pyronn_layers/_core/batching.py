@@ -33,12 +33,18 @@ class Batch:
     """A volume or sinogram, with `data` as `[batch, z, y, x]` or `[batch, view, v, u]`."""
 
     def __init__(
-        self, backend: Backend, name: str, value: Any, scan: Scan, vectors: Array = None
+        self,
+        backend: Backend,
+        name: str,
+        value: Any,
+        scan: Scan,
+        vectors: Array = None,
+        view_shape: StaticShape | None = None,
     ) -> None:
-        """`vectors` are the kernels', for all of the scan's views or for those in the sinogram."""
+        """`vectors` are the kernels', for the views in a sinogram, if those are not the scan's."""
         self._backend, self._ndim = backend, scan.ndim
         views = scan.sinogram_shape[0] if vectors is None else vectors.shape[1]
-        sinogram_shape = (views, *scan.detector_shape)
+        sinogram_shape = (views, *(view_shape or scan.detector_shape))
         item = scan.volume_shape if name == "volume" else sinogram_shape
         data = backend.data(name, value)
         shape = tensors.static_shape(name, data)

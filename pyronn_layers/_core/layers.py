@@ -11,19 +11,26 @@ from . import checks, tensors
 from .arrays import Array, StaticShape
 from .backend import Backend
 from .fbp import filters
-from .fbp.helical import wedges_of
+from .fbp.helical.reconstruction import wedges_of
+from .fbp.orbit import is_upright
 from .fbp.plan import plan_for
+from .fbp.two_steps import layout_of
 from .geometry import Geometry, Scan, parameters, scan_of
 from .shapes import ends_with, show
 from .solvers.consistency import data_consistency
 
 
 def output_shape(
-    scan: Scan, takes: str, gives: str, data: StaticShape, views: StaticShape | None
+    scan: Scan,
+    takes: str,
+    gives: str,
+    data: StaticShape,
+    views: StaticShape | None,
+    weighting: str = "auto",
 ) -> StaticShape:
     """Checks the shapes of the data and of the second input, which may be None.
 
-    `takes` and `gives` are "volume" or "sinogram".
+    `takes` and `gives` are "volume", "sinogram" or "filtered".
     """
     ndim, items = scan.ndim, {"volume": scan.volume_shape, "sinogram": scan.sinogram_shape}
     if views is not None:
@@ -34,6 +41,17 @@ def output_shape(
                 f"{show(['batch', 'views', *item[1:]])}, got {show(views)}"
             )
         items["sinogram"] = (views[1], *scan.detector_shape)
+    if "filtered" in (takes, gives):
+        items["filtered"] = items["sinogram"]
+        if scan.is_constant and views is None:
+            items["filtered"] = layout_of(scan, weighting).shape(scan)
+        elif not (
+            is_upright(scan)
+            and not scan.states("pitch")
+            and scan.tensors.keys() <= {"angles"}
+            and not scan.states("detector_offset")
+        ):
+            items["filtered"] = (None,) * ndim  # It depends on values that only a call has.
     item = items[takes]
     if len(data) - ndim not in (1, 2) or not ends_with(data[1 : ndim + 1], item):
         raise ValueError(
@@ -65,16 +83,14 @@ class Lags(NamedTuple):
     widest: int  # one that is made from a name serves so many
 
 
-def choose_weighting(scan: Scan, weighting: str) -> tuple[str, Lags]:
-    """The weighting that a layer keeps, from its scan as it is now, and the lags of its filter."""
+def fbp_lags(scan: Scan, weighting: str) -> Lags:
+    """Checks a layer's scan as it is now. The length of a trainable filter is a stored format."""
     if wedges_of(scan.snapshot(), weighting):
-        return weighting, ramp_lags(scan)
+        return ramp_lags(scan)
     plan = plan_for(scan.snapshot(), weighting)
-    # Views that are known only at run time may need a displaced detector's widest margin.
     columns = plan.settings.detector_shape[1]
-    widest = columns if plan.weighting in ("displaced", "auto") else 0
-    margin = widest if scan.learnable else plan.margin
-    return plan.weighting, Lags(columns + margin, columns + widest)
+    is_wide = weighting == "displaced" or plan.lags > columns or plan.is_irregular
+    return Lags(columns, columns * (1 + is_wide))
 
 
 def ramp_lags(scan: Scan) -> Lags:

@@ -7,10 +7,9 @@ from typing import Any
 from . import binning, blocks, tensors
 from .algebra import stack
 from .arrays import Array
-from .backend import Backend
+from .backend import Backend, Run
 from .batching import Batch
 from .geometry import Scan, views
-from .joining import Joiner
 from .kernels import Operator, Settings
 from .sampling import Sampling
 from .shapes import MAX_AXIS, middle_of, runs
@@ -42,43 +41,37 @@ class Projector:
         return Batch(self.backend, name, value, self.scan, self.vectors)
 
     def project(self, volume: Any) -> Array:
-        batch, backend = self.batch("volume", volume), self.backend
-        parts, earlier = self._blocks(batch), None
-        sinogram = Joiner(backend) if len(parts) == 1 else backend.joiner(parts[-1].stop)
-        for block in parts:
-            data = batch.data if earlier is None else backend.after(batch.data, earlier)
-            run = self._run(Operator.PROJECT, data, block)
-            run = binning.rays_to_pixels(backend, run, self.sampling, self._pixels)
-            earlier = sinogram.add(block, run)
-        return self._restore(batch, "sinogram", sinogram.result())
+        batch = self.batch("volume", volume)
+        loop = blocks.Loop(self._project, self.views, self._block_size(batch), reads=None)
+        return self._restore(batch, "sinogram", self._run(loop, self._backproject, batch))
 
     def backproject(self, sinogram: Any) -> Array:
-        batch, backend, total = self.batch("sinogram", sinogram), self.backend, None
-        parts = self._blocks(batch)
-        pieces = blocks.split(backend, batch.data, parts)
-        for block in parts:
-            with backend.following(total):
-                data = next(pieces) if total is None else backend.after(next(pieces), total)
-            data = binning.pixels_to_rays(backend, data, self.sampling, self._pixels)
-            term = self._run(Operator.BACKPROJECT, data, block)
-            total = term if total is None else total + term
-            del term, data
-        return self._restore(batch, "volume", total)
+        batch = self.batch("sinogram", sinogram)
+        loop = blocks.Loop(self._backproject, self.views, self._block_size(batch), writes=None)
+        return self._restore(batch, "volume", self._run(loop, self._project, batch))
 
-    def _run(self, operator: Operator, data: Array, block: slice) -> Array:
-        vectors = blocks.cut(self._fine_vectors, block)
-        return apply(self.backend, operator, data, vectors, self._fine_settings)
+    def _run(self, loop: blocks.Loop, transposed: Any, batch: Batch) -> Array:
+        shared, learnable = (self._fine_vectors, self.sampling), self.scan.learnable
+        return loop._replace(transposed=transposed)(self.backend, batch.data, shared, learnable)
 
-    def _blocks(self, batch: Batch) -> list[slice]:
+    def _project(self, volume: Array, run: Run, shared: tuple[Array, Sampling]) -> Array:
+        rays = apply(self.backend, Operator.PROJECT, volume, shared[0], self._fine_settings, run)
+        return binning.rays_to_pixels(self.backend, rays, shared[1], self._pixels)
+
+    def _backproject(self, pixels: Array, run: Run, shared: tuple[Array, Sampling]) -> Array:
+        rays = binning.pixels_to_rays(self.backend, pixels, shared[1], self._pixels)
+        return apply(self.backend, Operator.BACKPROJECT, rays, shared[0], self._fine_settings, run)
+
+    def _block_size(self, batch: Batch) -> int | None:
+        """Each block costs a pass over the volume, so a large volume gets large blocks."""
         if self.sampling.shape == self._pixels:
-            return [blocks.EVERYTHING]
-        items, settings = tensors.static_shape("data", batch.data)[0], self.scan.settings
-        room = blocks.room_for_kernel(
-            blocks.float_bytes(items, *settings.volume_shape),
-            blocks.float_bytes(items, self.views, *settings.detector_shape),
-        )
+            return None
+        items = batch.data.shape[0]
+        volume = blocks.float_bytes(items, *self.scan.volume_shape)
+        sinogram = blocks.float_bytes(items, self.views, *self._pixels)
+        room = max(blocks.LEAST_BYTES, min(sinogram // 2, volume))
         view_bytes = blocks.float_bytes(items, *self._fine_settings.detector_shape)
-        return blocks.of_views(self.views, view_bytes, room)
+        return blocks.views_per_block(self.backend, self.views, view_bytes, room)
 
     def _restore(self, batch: Batch, name: str, result: Array) -> Array:
         if self.sampling.validity is not None:
@@ -87,17 +80,26 @@ class Projector:
 
 
 def apply(
-    backend: Backend, operator: Operator, data: Array, vectors: Array, settings: Settings
+    backend: Backend,
+    operator: Operator,
+    data: Array,
+    vectors: Array,
+    settings: Settings,
+    run: Run = blocks.EVERYTHING,
 ) -> Array:
-    """`backend.apply`, in strips where margins or fine rays make the detector too wide for it."""
+    """Runs a kernel on a run of views, in strips if the detector is too wide for it."""
+
+    def on_run(data: Array, vectors: Array, settings: Settings) -> Array:
+        vectors = vectors if run is blocks.EVERYTHING else backend.take_vectors(vectors, run)
+        return backend.apply(operator, data, vectors, settings)
+
     rows, columns = settings.detector_shape
     if columns <= MAX_AXIS:
-        return backend.apply(operator, data, vectors, settings)
+        return on_run(data, vectors, settings)
     xp, curved = tensors.arrays_for(vectors), settings.detector == "curved"
 
     def on_strip(strip: slice) -> Array:
-        return backend.apply(
-            operator,
+        return on_run(
             data if operator.makes_sinogram else data[..., strip],
             views.centred_on(xp, vectors, 0.0, middle_of(strip, columns), curved),
             settings._replace(detector_shape=(rows, strip.stop - strip.start)),

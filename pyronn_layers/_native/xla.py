@@ -25,9 +25,6 @@ Their result is shaped like the vectors, and may be declared in either form:
 
     call(volume, sinogram, bits, **xla.attributes("ray_gradient", settings))
 
-The operation "wait" does nothing, and takes no other attribute. With its result aliased to its
-first operand, it holds that back until the other operands are done.
-
 Bad shapes, types and views raise JAX's runtime error with the library's message.
 """
 

@@ -18,14 +18,9 @@ def size_of(tensor: tf.Tensor, axis: int) -> Any:
     return tf.shape(tensor)[axis] if size is None else size
 
 
-def zero_after(data: tf.Tensor) -> tf.Tensor:
-    """A zero that no optimiser knows, since it depends on a pixel of `[batch, view, v, u]`."""
-    pixel = tf.reduce_sum(tf.stop_gradient(data)[:1, :1, :1, :1])
-    return tf.minimum(tf.cast(tf.math.is_finite(pixel), tf.float32), 0.0)
-
-
 def _take(array: tf.Tensor, indices: tf.Tensor, axis: int) -> tf.Tensor:
-    return tf.gather(array * 1, indices, axis=axis)  # the product makes a variable's gradient dense
+    """Along the first axis, the product makes a variable's gradient dense."""
+    return tf.gather(array if axis else array * 1, indices, axis=axis)
 
 
 def _reshape(array: Any, shape: Any) -> tf.Tensor:
@@ -146,9 +141,10 @@ class TensorFlowArrays(Arrays):
         return tf.signal.rfft(array)
 
     def irfft(self, spectrum: tf.Tensor) -> tf.Tensor:
-        if not spectrum.dtype.is_complex:
-            spectrum = tf.complex(spectrum, tf.zeros_like(spectrum))
-        return tf.signal.irfft(spectrum)
+        return tf.signal.irfft(self.as_complex(spectrum))
+
+    def as_complex(self, array: tf.Tensor) -> tf.Tensor:
+        return array if array.dtype.is_complex else tf.complex(array, tf.zeros_like(array))
 
 
 TENSORFLOW = TensorFlowArrays()

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from .._core import blocks, tensors
+from .._core import tensors
 from .._core.arrays import StaticShape
-from .._core.backend import Backend
-from .._core.joining import Joiner
+from .._core.backend import Backend, Run, Step
 from .._core.kernels import Operator, Settings
 from . import gradients, ops, portable
-from .arrays import TensorFlowArrays, zero_after
-from .joining import TensorJoiner, rows_of
+from .arrays import TensorFlowArrays
 
 R = TypeVar("R")
 State = TypeVar("State")
@@ -73,7 +70,8 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
         def condition(*leaves: tf.Tensor) -> Any:
             return True if goes_on is None else goes_on(tf.nest.pack_sequence_as(state, leaves))
 
-        leaves = tf.while_loop(condition, body, tf.nest.flatten(state), maximum_iterations=count)
+        options = {"maximum_iterations": count, "parallel_iterations": 1}
+        leaves = tf.while_loop(condition, body, tf.nest.flatten(state), **options)
         return tf.nest.pack_sequence_as(state, tf.nest.flatten(leaves))
 
     def checkpoint(self, function: Callable[..., R], *operands: Any) -> R:
@@ -85,37 +83,44 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
         return gradients.attached(value, sources, lambda upstream: pull_back(upstream, constants))
 
     def with_pull_back(
-        self, function: Callable[..., Any], pull_back: Callable[..., Any], *operands: Any
+        self,
+        function: Callable[..., Any],
+        pull_back: Callable[..., Any],
+        operands: list[Any],
+        is_linear: bool,
     ) -> tf.Tensor:
         return gradients.with_pull_back(function, pull_back, operands)
 
-    def split_views(self, sinogram: tf.Tensor, parts: Sequence[slice]) -> Iterator[tf.Tensor]:
-        """The gradient of a slice is as large as the whole, and that of a gather is not."""
-        batch, views, *view = self.sizes(sinogram)
-        flat = tf.reshape(sinogram, [batch * views, *view])
-        return (tf.gather(flat, rows_of(batch, views, part)) for part in parts)
+    def over_blocks(self, step: Step, sums: list[Any], first: int, size: int, count: int) -> Any:
+        if tf.executing_eagerly() or self.unrolls_loops():
+            return super().over_blocks(step, sums, first, size, count)
+        state = tf.range(first, first + size), sums
+        return self.loop(lambda now: (now[0] + size, step(*now)), state, count)[1]
 
-    def joiner(self, views: int) -> Joiner:
-        return TensorJoiner(self, views)
+    def add_views(self, total: Any, views: Run, part: tf.Tensor, length: int) -> tf.Tensor:
+        """Only XLA scatters without a copy, and only XLA lacks the op that adds in place."""
+        items, _, *view = self.sizes(part)
+        views = self.indices(np.arange(length)[views] if isinstance(views, slice) else views)
+        rows = tf.reshape(tf.range(items)[:, None] * length + views, [-1])
+        part, shape = tf.reshape(part, [-1, *view]), [items * length, *view]
+        if self.unrolls_loops() or tf.__internal__.get_enclosing_xla_context() is not None:
+            total = tf.zeros(shape) if total is None else tf.reshape(total, shape)
+            total = tf.tensor_scatter_nd_add(total, rows[:, None], part)
+        else:
+            if total is None:  # Unlike constant zeros, these belong to one call alone.
+                with tf.control_dependencies([part]):
+                    total = tf.raw_ops.Empty(shape=shape, dtype=tf.float32, init=True)
+            total = _add_in_place(tf.reshape(total, shape), rows, part)
+        return tf.reshape(total, [items, length, *view])
 
-    def after(self, array: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
-        if tf.executing_eagerly():
-            return array
-        with tf.control_dependencies([earlier]):
-            return tf.identity(array)
+    def take_vectors(self, vectors: Any, run: Run) -> Any:
+        if isinstance(run, slice):
+            return vectors[:, run]
+        with tf.device("/CPU:0"):  # The kernels read them on the host.
+            return tf.gather(vectors, run, axis=1)
 
-    def following(self, *earlier: Any) -> contextlib.AbstractContextManager[Any]:
-        known = [leaf for leaf in tf.nest.flatten(earlier) if leaf is not None]
-        if tf.executing_eagerly() or not known:
-            return super().following()
-        scope: contextlib.AbstractContextManager[Any] = tf.control_dependencies(known)
-        return scope
-
-    def at_run_time(self, constants: Any, data: tf.Tensor) -> Any:
-        if tf.executing_eagerly():
-            return constants
-        zero = zero_after(data)
-        return blocks.map_arrays(lambda array: self.float32(array) + zero, constants)
+    def is_on_gpu(self) -> bool:
+        return bool(tf.config.get_visible_devices("GPU"))
 
     def count_non_finite(self, array: tf.Tensor) -> int:
         if np.isfinite(tf.reduce_sum(tf.stop_gradient(array)).numpy()):
@@ -131,7 +136,13 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
         )
 
     def filter_method(self) -> str:
-        return "fft" if tf.config.get_visible_devices("GPU") else "product"
+        return "fft" if self.is_on_gpu() else "product"
+
+
+@tf.custom_gradient
+def _add_in_place(total: tf.Tensor, rows: tf.Tensor, part: tf.Tensor) -> Any:
+    result = tf.raw_ops.InplaceAdd(x=tf.stop_gradient(total), i=rows, v=tf.stop_gradient(part))
+    return result, lambda upstream: (upstream, None, tf.gather(upstream, rows))
 
 
 @functools.cache
@@ -147,9 +158,10 @@ class PortableBackend(TensorFlowBackend):
     def apply(self, operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings) -> Any:
         return portable.apply(operator, data, vectors, settings)
 
-    # An exported graph has no use for these.
-    with_pull_back, at_run_time = Backend.with_pull_back, Backend.at_run_time
-    joiner = Backend.joiner
+    with_pull_back = Backend.with_pull_back  # An exported graph has no use for it.
+
+    def unrolls_loops(self) -> bool:
+        return True
 
     def pick(self, array: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
         """As one gather without batch axes."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -37,19 +36,9 @@ def _watching(tensors: Sequence[tf.Tensor]) -> tuple[tf.GradientTape, list[tf.Te
     return tape, sources
 
 
-class _Interest(NamedTuple):
-    forward_mode: bool
-    reverse_mode: bool  # only an eager call can rule it out; a graph drops what is of no use
-
-
-def _interest_in(structure: Any) -> _Interest:
-    """Who follows these tensors, as a custom gradient of them finds out.
-
-    Forward mode calls that at once, and no tape records within the call. A tape keeps it for later.
-    """
-    calls, kept = [], weakref.WeakSet[Any]()
-    if not (tensors := _tensors_in(structure)):
-        return _Interest(False, False)
+def _is_in_forward_mode(structure: Any) -> bool:
+    """Forward mode calls a custom gradient at once, and no tape records within that call."""
+    calls = []
 
     @tf.custom_gradient
     def probe(*tensors: tf.Tensor) -> Any:
@@ -57,18 +46,16 @@ def _interest_in(structure: Any) -> _Interest:
             calls.append(True)
             return [None] * len(tensors)
 
-        kept.add(gradient)
         return tf.zeros([1]), gradient
 
-    result = probe(*tensors)  # a tape forgets it along with its result
-    is_kept = bool(kept)
-    del result
-    return _Interest(bool(calls), is_kept or not tf.executing_eagerly())
+    if tensors := _tensors_in(structure):
+        probe(*tensors)
+    return bool(calls)
 
 
 def checkpoint(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """As `tf.recompute_grad`, which has no forward mode."""
-    if _interest_in(operands).forward_mode:
+    if _is_in_forward_mode(operands):
         return function(*operands)
     structure: list[Any] = []
 
@@ -95,43 +82,36 @@ def with_pull_back(
     function: Callable[..., tf.Tensor], pull_back: Callable[..., Any], operands: Sequence[Any]
 ) -> tf.Tensor:
     """As `Backend.with_pull_back`."""
-    interests = list(map(_interest_in, operands))
-    if any(interest.forward_mode for interest in interests):
+    if _is_in_forward_mode(operands):
         return function(*operands)
-    wanted = [interest.reverse_mode for interest in interests]
 
-    @tf.custom_gradient
-    def run(*tensors: tf.Tensor) -> Any:
-        def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
-            upstream = tf.convert_to_tensor(upstream)
-            found = pull_back(_vjp, upstream, wanted, *_refilled(operands, tensors))
-            return list(_for_tensors(operands, found))
+    def attach(value: tf.Tensor, chosen: slice) -> tf.Tensor:
+        places = range(len(operands))
 
-        return function(*_refilled(operands, _untaped(tensors))), gradient
+        @tf.custom_gradient
+        def run(value: tf.Tensor, *_: tf.Tensor) -> Any:
+            def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
+                upstream, wanted = (
+                    tf.convert_to_tensor(upstream),
+                    [k in places[chosen] for k in places],
+                )
+                return [upstream, *pull_back(_vjp, upstream, wanted, *operands)[chosen]]
 
-    return run(*_tensors_in(operands))
+            return tf.identity(value), gradient
+
+        return run(value, *operands[chosen]) if places[chosen] else value
+
+    # The data have a gradient apart from the rest, which a tape then leaves out if it is not asked.
+    value = tf.stop_gradient(function(*map(tf.stop_gradient, operands)))
+    return attach(attach(value, slice(0, 1)), slice(1, None))
 
 
-def _for_tensors(structure: Any, gradients: Any) -> Iterator[tf.Tensor | None]:
-    """A gradient for each tensor in nested tuples, where None may stand for a whole tuple."""
-    if isinstance(structure, tuple):
-        for part, gradient in zip(structure, gradients or [None] * len(structure), strict=True):
-            yield from _for_tensors(part, gradient)
-    elif tf.is_tensor(structure):
-        yield gradients
-
-
-def _vjp(function: Callable[..., tf.Tensor], *operands: Any) -> tuple[tf.Tensor, Any]:
-    tape, sources = _watching(_tensors_in(operands))
+def _vjp(function: Callable[..., tf.Tensor], operands: Sequence[Any], upstream: tf.Tensor) -> Any:
+    tape, sources = _watching(operands)
     with tape:
-        value = function(*_refilled(operands, sources))
-
-    def back(upstream: tf.Tensor) -> Any:
-        found = iter(tape.gradient(value, sources, upstream))
-        dense = (x if x is None else tf.convert_to_tensor(x) for x in found)
-        return tf.nest.map_structure(lambda x: next(dense) if tf.is_tensor(x) else None, operands)
-
-    return value, back
+        value = function(*sources)
+    found = tape.gradient(value, sources, upstream, unconnected_gradients="zero")
+    return list(map(tf.convert_to_tensor, found))
 
 
 def attached(value: tf.Tensor, sources: Any, pull_back: Callable[[tf.Tensor], Any]) -> tf.Tensor:

@@ -13,7 +13,6 @@ from jax.sharding import PartitionSpec
 
 from .._core import checks
 from .._core.arrays import Arrays
-from ._blocks import gathered
 from ._tracing import is_eager
 
 
@@ -30,7 +29,7 @@ def _reshape(array: jax.Array, shape: Sequence[int]) -> jax.Array:
 
 
 def _take(array: jax.Array, indices: jax.Array, axis: int) -> jax.Array:
-    return gathered(lambda x, at: jnp.take(x, at, axis), array, indices)
+    return jnp.take(array, indices, axis, mode="clip")
 
 
 def _where(*operands: Any) -> jax.Array:
@@ -104,8 +103,7 @@ class JaxArrays(Arrays):
     def pick(self, array: jax.Array, indices: jax.Array) -> jax.Array:
         further = (1,) * (array.ndim - indices.ndim)
         shaped = indices.reshape(indices.shape + further)
-        axis = indices.ndim - 1
-        return gathered(lambda x, at: jnp.take_along_axis(x, at, axis, "clip"), array, shaped)
+        return jnp.take_along_axis(array, shaped, indices.ndim - 1, "clip")
 
     def count_below(self, ordered: jax.Array, values: jax.Array) -> jax.Array:
         return jax.vmap(jnp.searchsorted)(ordered, values)

@@ -4,37 +4,42 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from .._core import advice, operators, tensors
-from .._core.backend import Backend
-from .._core.fbp import fbp
+from .._core.backend import Backend, Run, Step
+from .._core.fbp import fbp, filter_sinogram, weighted_backproject
 from .._core.fbp.ramp import ramp_filter
+from .._core.fbp.reconstruction import advise
 from .._core.geometry import Geometry, scan_of
 from .._core.kernels import Operator, Settings
 from .._core.slabs import fbp_in_slabs
 from ..numpy._backend import BACKEND as HOST
-from . import _blocks, _gradients, _primitives
+from . import _gradients, _primitives
 from ._arrays import JaxArrays
 from ._float64 import in_float64
+from ._kernels import bits_of
 from ._tracing import is_eager
 
 R = TypeVar("R")
 State = TypeVar("State")
 
+_FILTERED = fbp, filter_sinogram, weighted_backproject, ramp_filter
 # With a fixed geometry these do all their float64 work in NumPy.
 _LINEAR: dict[Any, inspect.Signature] = {
     function: inspect.signature(functools.partial(function, None))  # type: ignore[arg-type]
-    for function in (operators.project, operators.backproject, fbp, ramp_filter)
+    for function in (operators.project, operators.backproject, *_FILTERED)
 }
 
 
 class JaxBackend(JaxArrays, Backend):
     front = "pyronn_layers.jax"
+    skips_unused_work = True
 
     def apply(self, operator: Operator, data: Any, vectors: Any, settings: Settings) -> jax.Array:
         return _primitives.apply(operator, data, vectors, settings)
@@ -50,7 +55,9 @@ class JaxBackend(JaxArrays, Backend):
             if all(map(_is_constant, constants.values())):
                 arrays = {name: self.data(name, given[name]) for name in names}
                 result = _compiled(function, **constants)(**arrays)
-                if function in (operators.backproject, fbp):
+                if function in (fbp, filter_sinogram) and is_eager():
+                    advise(self, scan_of(given["geometry"]), arrays["sinogram"])
+                if function in (operators.backproject, fbp, filter_sinogram):
                     advice.on_sinogram(self, arrays["sinogram"], result)
                 return result
         return in_float64(lambda: function(self, *arguments, **options))
@@ -102,11 +109,32 @@ class JaxBackend(JaxArrays, Backend):
     ) -> jax.Array:
         return value if is_eager() else _gradients.attached(value, sources, pull_back, constants)
 
-    def split_views(self, sinogram: jax.Array, parts: Sequence[slice]) -> Iterator[jax.Array]:
-        return _blocks.runs_of_views(sinogram, parts)
+    def over_blocks(self, step: Step, sums: list[Any], first: int, size: int, count: int) -> Any:
+        if is_eager():
+            return super().over_blocks(step, sums, first, size, count)
 
-    def after(self, array: jax.Array, earlier: jax.Array) -> jax.Array:
-        return array if is_eager() else _blocks.after(array, earlier)
+        def body(state: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
+            run = state[0] + jnp.arange(size, dtype=jnp.int32)
+            return state[0] + size, self.checkpoint(step, run, state[1])
+
+        return self.loop(body, (jnp.int32(first), sums), count)[1]
+
+    def add_views(self, total: Any, views: Run, part: jax.Array, length: int) -> jax.Array:
+        if total is None:
+            shape = part.shape[0], length, *part.shape[2:]
+            total = jnp.broadcast_to(jnp.zeros_like(part[:, :1]), shape)
+        sharding = jax.typeof(total).sharding  # A mesh with explicit axes must be told it.
+        placed = {"out_sharding": sharding} if any(sharding.spec) else {}
+        return total.at[:, views].add(part, mode="promise_in_bounds", unique_indices=True, **placed)
+
+    def take_vectors(self, vectors: Any, run: Run) -> Any:
+        """Fixed vectors go as their bits, which 32-bit mode leaves whole."""
+        if isinstance(run, slice):
+            return vectors[:, run]
+        return self.take(bits_of(vectors) if isinstance(vectors, np.ndarray) else vectors, run, 1)
+
+    def is_on_gpu(self) -> bool:
+        return bool(jax.default_backend() != "cpu")
 
     def count_non_finite(self, array: jax.Array) -> int:
         on_host = all(device.platform == "cpu" for device in array.devices())
@@ -118,7 +146,7 @@ class JaxBackend(JaxArrays, Backend):
         return used["bytes_limit"] - used["bytes_in_use"] if "bytes_limit" in used else None
 
     def filter_method(self) -> str:
-        return "product" if jax.default_backend() == "cpu" else "fft"
+        return "fft" if self.is_on_gpu() else "product"
 
 
 BACKEND = JaxBackend()
@@ -126,7 +154,9 @@ tensors.register(BACKEND)
 
 
 def _is_data(name: str, value: Any) -> bool:
-    return name in ("volume", "sinogram") or (name == "filter" and not isinstance(value, str))
+    return name in ("volume", "sinogram", "filtered") or (
+        name == "filter" and not isinstance(value, str)
+    )
 
 
 def _is_constant(value: Any) -> bool:

@@ -39,7 +39,7 @@ def bits_of(vectors: Any) -> Any:
     """Float64 vectors as pairs of uint32, which JAX passes on whole in 32-bit mode too."""
     if isinstance(vectors, np.ndarray):
         return np.ascontiguousarray(vectors, np.float64)[..., None].view(np.uint32)
-    return jax.lax.bitcast_convert_type(vectors, np.uint32)
+    return jax.lax.bitcast_convert_type(vectors, np.uint32)  # Bits stay as they are.
 
 
 def run_operator(
@@ -76,25 +76,6 @@ def geometry_gradient(volume: Any, sinogram: Any, bits: Any, pair: str, settings
     sums = _on_each_device(call, [volume, sinogram, jnp.repeat(bits, copies, 0)], like=2)
     sums = jax.lax.bitcast_convert_type(sums, np.float64)
     return sums.reshape(len(bits), copies, *sums.shape[1:]).sum(1)
-
-
-def wait(array: Any, earlier: Any) -> Any:
-    """The array, once `earlier` is done. On a CPU, XLA drops an `optimization_barrier`."""
-
-    def call(flags: Any, earlier: Any) -> Any:
-        result = jax.ShapeDtypeStruct(flags.shape, flags.dtype)
-        function = jax.ffi.ffi_call(xla.TARGET, result, input_output_aliases={0: 0})
-        return function(flags, earlier, operation="wait")
-
-    # XLA cannot know that these stay true. With NaN as the other choice, even zeros have to wait.
-    items, earlier = map(_from_batch_on, (array, earlier))
-    flags = jnp.ones((len(items), *[1] * (items.ndim - 1)), bool)
-    return jnp.where(_on_each_device(call, [flags, earlier], like=0), array, np.nan)
-
-
-def _from_batch_on(array: Any) -> Any:
-    """Without an axis for one geometry, before that of its items."""
-    return jnp.squeeze(array, 0) if array.ndim > 1 and len(array) == 1 else array
 
 
 def _on_each_device(call: Callable[..., Any], operands: Sequence[Any], like: int) -> Any:

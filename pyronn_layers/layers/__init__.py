@@ -9,7 +9,7 @@ The import registers them, so saved models load without `custom_objects`.
 """
 
 from ._consistency import DataConsistency
-from ._filtering import FilteredBackprojection, RampFilter
+from ._filtering import FilteredBackprojection, RampFilter, SinogramFilter, WeightedBackprojection
 from ._projectors import Backprojection, Projection
 
 __all__ = [
@@ -18,4 +18,6 @@ __all__ = [
     "FilteredBackprojection",
     "Projection",
     "RampFilter",
+    "SinogramFilter",
+    "WeightedBackprojection",
 ]

@@ -16,7 +16,7 @@ from ._keras import IS_KERAS_3, keras
 class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
     """A linear map of `[batch, ...]` or `[batch, ..., channels]`, channel by channel."""
 
-    _TAKES: ClassVar[str]  # "volume" or "sinogram"
+    _TAKES: ClassVar[str]  # "volume", "sinogram" or "filtered"
     _GIVES: ClassVar[str]
     _jit_allowed = True
 
@@ -113,7 +113,8 @@ class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
         return inputs[0], inputs[1] if len(inputs) == 2 else None
 
     def _output_shape_for(self, data: Any, views: Any) -> tuple[Any, ...]:
-        return layers.output_shape(self._scan, self._TAKES, self._GIVES, data, views)
+        weighting = getattr(self, "weighting", "auto")
+        return layers.output_shape(self._scan, self._TAKES, self._GIVES, data, views, weighting)
 
     def _check_precision(self, views: Any) -> None:
         dtype = current_backend().dtype_name(views) if hasattr(views, "dtype") else ""

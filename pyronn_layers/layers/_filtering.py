@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from .._core import checks, layers
-from .._core.fbp import fbp
+from .._core.fbp import fbp, filter_sinogram, weighted_backproject
 from .._core.fbp.ramp import ramp_filter
+from .._core.fbp.redundancy import WEIGHTINGS
 from .._core.geometry import Geometry
 from . import _variables
 from ._base import ScanLayer
@@ -50,26 +51,8 @@ class _FilterLayer(ScanLayer):
         return super().from_config({**config, "filter": _variables.from_config(config["filter"])})
 
 
-@serializable
-class FilteredBackprojection(_FilterLayer):
-    """`fbp` as a layer, called like `Projection`.
-
-    Args:
-        geometry: The scan.
-        filter: A name or a response, as `fbp` takes it.
-        weighting: As for `fbp`. `"auto"` chooses once, from the geometry as it is now.
-        trainable_filter: Makes the filter's response a weight.
-        cutoff: As for `fbp`. A named filter that trains only starts from it.
-        extrapolate: As for `fbp`.
-
-    >>> import keras, pyronn_layers as pl
-    >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
-    >>> layer = pl.layers.FilteredBackprojection(geometry, "hann", trainable_filter=True)
-    >>> tuple(layer(keras.Input((2, 12, 1))).shape), len(layer.trainable_weights)
-    ((None, 8, 8, 1), 1)
-    """
-
-    _GIVES = "volume"
+class _FbpLayer(_FilterLayer):
+    _function: ClassVar[Any]
 
     def __init__(
         self,
@@ -80,25 +63,80 @@ class FilteredBackprojection(_FilterLayer):
         trainable_filter: bool = False,
         cutoff: float = 1.0,
         extrapolate: bool = False,
+        antialias: bool = True,
         **kwargs: Any,
     ) -> None:
+        stored = kwargs.pop("filter_lags", None)  # The geometry may have moved since.
         super().__init__(geometry, **kwargs)
         self._extrapolate = checks.flag("extrapolate", extrapolate)
-        self._weighting, lags = layers.choose_weighting(self._scan, weighting)
-        self._set_filter(filter, trainable_filter, cutoff, lags)
+        self._antialias, self.weighting = checks.flag("antialias", antialias), weighting
+        lags = layers.fbp_lags(self._scan, weighting)
+        self._lags = stored or lags.widest
+        self._set_filter(filter, trainable_filter, cutoff, lags._replace(widest=self._lags))
 
-    @property
-    def weighting(self) -> str:
-        """The weighting in use. It is `"auto"` only if no single named one serves the geometry."""
-        return self._weighting
+    def _options(self) -> dict[str, Any]:
+        flags = {"extrapolate": self._extrapolate, "antialias": self._antialias}
+        return {"weighting": self.weighting, **flags}
 
     def _compute(self, data: Any, views: Any) -> Any:
-        options = {"filter": self._filter, "weighting": self._weighting, "cutoff": self._cutoff}
-        return self._run(fbp, views, data, extrapolate=self._extrapolate, **options)
+        options = {"filter": self._filter, "cutoff": self._cutoff, **self._options()}
+        return self._run(type(self)._function, views, data, **options)
 
     def get_config(self) -> dict[str, Any]:
-        config = {**super().get_config(), "weighting": self._weighting}
-        return {**config, "extrapolate": True} if self._extrapolate else config
+        return {**super().get_config(), **self._options(), "filter_lags": self._lags}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        """A config without `antialias` was stored by a layer that took point samples."""
+        return super().from_config({"antialias": False, **config})
+
+
+@serializable
+class FilteredBackprojection(_FbpLayer):
+    """`fbp` as a layer, called like `Projection`. It takes the options of `fbp`.
+
+    `trainable_filter` makes the filter's response a weight. A named filter and its `cutoff` then
+    give only the response that training starts from.
+
+    >>> import keras, pyronn_layers as pl
+    >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
+    >>> layer = pl.layers.FilteredBackprojection(geometry, "hann", trainable_filter=True)
+    >>> tuple(layer(keras.Input((2, 12, 1))).shape), len(layer.trainable_weights)
+    ((None, 8, 8, 1), 1)
+    """
+
+    _GIVES, _function = "volume", fbp
+
+
+@serializable
+class SinogramFilter(_FbpLayer):
+    """`filter_sinogram` as a layer, with the arguments of `FilteredBackprojection`."""
+
+    _GIVES, _function = "filtered", filter_sinogram
+
+
+@serializable
+class WeightedBackprojection(ScanLayer):
+    """`weighted_backproject` as a layer, called like `Projection`.
+
+    >>> import keras, pyronn_layers as pl
+    >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
+    >>> filtered = pl.layers.SinogramFilter(geometry)(keras.Input((2, 12, 1)))
+    >>> tuple(pl.layers.WeightedBackprojection(geometry)(filtered).shape)
+    (None, 8, 8, 1)
+    """
+
+    _TAKES, _GIVES = "filtered", "volume"
+
+    def __init__(self, geometry: Geometry, weighting: str = "auto", **kwargs: Any) -> None:
+        super().__init__(geometry, **kwargs)
+        self.weighting = checks.choice("weighting", weighting, WEIGHTINGS)
+
+    def _compute(self, data: Any, views: Any) -> Any:
+        return self._run(weighted_backproject, views, data, weighting=self.weighting)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "weighting": self.weighting}
 
 
 @serializable

@@ -8,7 +8,6 @@ import numpy as np
 
 from .. import _native
 from .._core.backend import Backend
-from .._core.joining import FillingJoiner, Joiner
 from .._core.kernels import Operator, Settings
 
 
@@ -18,9 +17,6 @@ class NumpyBackend(Backend):
 
     def accepts(self, tensor: Any) -> bool:
         return True  # nothing here has a gradient that could be lost
-
-    def joiner(self, views: int) -> Joiner:
-        return FillingJoiner(self, views)
 
     def apply(
         self, operator: Operator, data: np.ndarray, vectors: np.ndarray, settings: Settings

@@ -16,6 +16,8 @@ from ._modules import (
     FilteredBackprojection,
     Projection,
     RampFilter,
+    SinogramFilter,
+    WeightedBackprojection,
 )
 
 # All fronts share one `def project`, `def backproject`, `def fbp` and so on. `_public` lists them.
@@ -27,5 +29,7 @@ __all__ = [
     "FilteredBackprojection",
     "Projection",
     "RampFilter",
+    "SinogramFilter",
+    "WeightedBackprojection",
 ]
 __all__ += _public.__all__

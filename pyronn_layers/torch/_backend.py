@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from .._core import tensors
-from .._core.backend import Backend, Map, bind
+from .._core import heap, tensors
+from .._core.backend import Backend, Run, bind
 from .._core.geometry import Geometry, geometry_of, scan_of
 from .._core.kernels import Operator, Settings
-from . import _capturable, _checks, _gradients, _kernels, _memory, _ops, _state
+from . import _capturable, _checks, _gradients, _kernels, _ops, _state
 from ._arrays import TorchArrays, tensor_of
 from ._state import trees
 
@@ -87,18 +87,29 @@ class TorchBackend(TorchArrays, Backend):
     def is_eager(self) -> bool:
         return not _state.is_traced()
 
-    def split_views(self, sinogram: torch.Tensor, parts: Sequence[slice]) -> Iterator[torch.Tensor]:
-        """The gradient of a plain slice would be as large as the whole."""
-        if _state.is_plain(sinogram) and not _state.in_forward_mode():
-            return _memory.runs_of_views(sinogram, parts)
-        starts, stops = [part.start for part in parts], [part.stop for part in parts]
-        if [*starts, sinogram.shape[1]] != [0, *stops]:  # they overlap, or leave gaps
-            return super().split_views(sinogram, parts)
-        return iter(sinogram.split([part.stop - part.start for part in parts], 1))
+    def with_pull_back(
+        self,
+        function: Callable[..., Any],
+        pull_back: Callable[..., Any],
+        operands: list[Any],
+        is_linear: bool,
+    ) -> torch.Tensor:
+        if _state.in_forward_mode() or not all(map(_state.is_plain, operands)):
+            return function(*operands)
+        return _gradients.PulledBack.apply(function, pull_back, is_linear, *operands)
 
-    def after(self, array: torch.Tensor, earlier: torch.Tensor) -> torch.Tensor:
-        _memory.release_after(earlier)
-        return array
+    def unrolls_loops(self) -> bool:
+        return _state.is_traced()
+
+    def add_views(self, total: Any, views: Run, part: torch.Tensor, length: int) -> torch.Tensor:
+        total = part.new_zeros(part.shape[0], length, *part.shape[2:]) if total is None else total
+        if isinstance(views, slice):
+            total[:, views].add_(part)
+            return total
+        return total.index_add_(1, self.indices(views), part)
+
+    def is_on_gpu(self) -> bool:
+        return self.device.type == "cuda"
 
     def loop(
         self,
@@ -111,20 +122,13 @@ class TorchBackend(TorchArrays, Backend):
             after = step(before)
             kept = next(filter(_gradients.is_recorded, trees.tree_leaves(after)), None)
             if kept is not None and _state.is_plain(kept) and kept.nbytes >= _LARGE_BYTES:
-                _memory.release_after(kept)
+                heap.return_freed_memory()
             return after
 
         return super().loop(releasing, state, count, goes_on)
 
     def checkpoint(self, function: Callable[..., R], *operands: Any) -> R:
         return _gradients.checkpoint(function, operands)
-
-    def linear(
-        self, function: Map, array: torch.Tensor, transpose: Map | None = None
-    ) -> torch.Tensor:
-        if array.requires_grad and _state.is_plain(array) and not _state.in_forward_mode():
-            return _memory.Linear.apply(function, transpose, array)
-        return function(array)
 
     def with_gradient(
         self, value: torch.Tensor, sources: Any, pull_back: Callable[..., Any], constants: Any

@@ -37,6 +37,38 @@ def checkpoint(function: Callable[..., R], operands: tuple[Any, ...]) -> R:
     )
 
 
+class PulledBack(torch.autograd.Function):
+    """Implements `Backend.with_pull_back`. It keeps at most its operands."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        function, ctx.pull_back, is_linear, *operands = inputs
+        kept = [x.new_zeros(()).expand_as(x) for x in operands] if is_linear else operands
+        ctx.save_for_backward(*kept)
+        return function(*operands)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        wanted = ctx.needs_input_grad[3:]
+        return None, None, None, *ctx.pull_back(_vjp, upstream, wanted, *ctx.saved_tensors)
+
+
+def _vjp(function: Callable[..., Any], operands: Any, upstream: torch.Tensor) -> Any:
+    is_higher_order = torch.is_grad_enabled()
+    with torch.enable_grad():
+        sources = [
+            x.view_as(x) if is_higher_order and x.requires_grad else x.detach().requires_grad_()
+            for x in operands
+        ]
+        return torch.autograd.grad(
+            function(*sources),
+            sources,
+            upstream,
+            create_graph=is_higher_order,
+            materialize_grads=True,
+        )
+
+
 def attached(
     value: torch.Tensor, sources: Any, pull_back: Callable[..., Any], constants: Any
 ) -> torch.Tensor:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from .._core import checks, layers, operators
-from .._core.fbp import fbp
+from .._core.fbp import fbp, filter_sinogram, weighted_backproject
 from .._core.fbp.ramp import ramp_filter
+from .._core.fbp.redundancy import WEIGHTINGS
 from .._core.geometry import Geometry, scan_of
 from ._backend import HOST
 from ._base import ScanModule
@@ -63,24 +64,9 @@ class _FilterModule(ScanModule):
         self._hold("filter", filter)
 
 
-class FilteredBackprojection(_FilterModule):
-    """`fbp` as a module, called like `Projection`.
-
-    Args:
-        geometry: The scan.
-        filter: A name or a response, as `fbp` takes it.
-        weighting: As for `fbp`. `"auto"` chooses once, from the geometry as it is now, and the
-            attribute of this name holds the choice.
-        trainable_filter: Makes the filter's response the parameter `filter`.
-        cutoff: As for `fbp`. A named filter that trains only starts from it.
-        extrapolate: As for `fbp`.
-
-    >>> import torch, pyronn_layers.torch as pl
-    >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
-    >>> module = pl.FilteredBackprojection(geometry, trainable_filter=True)
-    >>> tuple(module(torch.ones(5, 2, 12)).shape), list(module.state_dict())
-    ((5, 8, 8), ['filter'])
-    """
+class _FbpModule(_FilterModule):
+    _function: ClassVar[Any]
+    _antialias = False  # A module that was pickled without it took point samples.
 
     def __init__(
         self,
@@ -91,15 +77,51 @@ class FilteredBackprojection(_FilterModule):
         trainable_filter: bool = False,
         cutoff: float = 1.0,
         extrapolate: bool = False,
+        antialias: bool = True,
     ) -> None:
         super().__init__(geometry)
         self._extrapolate = checks.flag("extrapolate", extrapolate)
-        self.weighting, lags = layers.choose_weighting(scan_of(self.geometry), weighting)
+        self._antialias = checks.flag("antialias", antialias)
+        self.weighting, lags = weighting, layers.fbp_lags(scan_of(self.geometry), weighting)
         self._set_filter(filter, trainable_filter, cutoff, lags)
 
     def forward(self, sinogram: torch.Tensor, views: Any = None) -> torch.Tensor:
         options = {"filter": self.filter, "weighting": self.weighting, "cutoff": self._cutoff}
-        return self._run(fbp, sinogram, views, extrapolate=self._extrapolate, **options)
+        flags = {"extrapolate": self._extrapolate, "antialias": self._antialias}
+        return self._run(type(self)._function, sinogram, views, **options, **flags)
+
+
+class FilteredBackprojection(_FbpModule):
+    """`fbp` as a module, called like `Projection`. It takes the options of `fbp`.
+
+    `trainable_filter` makes the filter's response the parameter `filter`. A named filter and its
+    `cutoff` then give only the response that training starts from.
+
+    >>> import torch, pyronn_layers.torch as pl
+    >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
+    >>> module = pl.FilteredBackprojection(geometry, trainable_filter=True)
+    >>> tuple(module(torch.ones(5, 2, 12)).shape), list(module.state_dict())
+    ((5, 8, 8), ['filter'])
+    """
+
+    _function = fbp
+
+
+class SinogramFilter(_FbpModule):
+    """`filter_sinogram` as a module, with the arguments of `FilteredBackprojection`."""
+
+    _function = filter_sinogram
+
+
+class WeightedBackprojection(ScanModule):
+    """`weighted_backproject` as a module, called like `Projection`."""
+
+    def __init__(self, geometry: Geometry, weighting: str = "auto") -> None:
+        super().__init__(geometry)
+        self.weighting = checks.choice("weighting", weighting, WEIGHTINGS)
+
+    def forward(self, filtered: torch.Tensor, views: Any = None) -> torch.Tensor:
+        return self._run(weighted_backproject, filtered, views, weighting=self.weighting)
 
 
 class RampFilter(_FilterModule):

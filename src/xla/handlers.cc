@@ -112,7 +112,6 @@ void execute(const CallFrame& frame, Handler handler) {
   require(frame.rets.size == results, "the call must have ", results, " results, got ",
           frame.rets.size);
   const Attributes attributes(frame.attrs);
-  if (attributes.text("operation") == "wait") return;  // its result is its first operand's buffer
   const Operation operation{attributes.text("operation"),     attributes.text("beam"),
                             attributes.text("detector"),      attributes.text("weighting"),
                             attributes.sizes("volume_shape"), attributes.sizes("detector_shape")};

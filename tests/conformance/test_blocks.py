@@ -6,17 +6,20 @@ import pytest
 import pyronn_layers.numpy as reference
 from pyronn_layers._core import blocks
 from tests.helical_support import helix
-from tests.support import input_for, noise, relative_error, small_geometry
+from tests.support import circle, input_for, noise, relative_error, small_geometry
 
 # No other test has these scans, so no front has compiled them without blocks.
 HELIX = helix(-1.3, "flat", (3, 12, 14), (6, 20), 16, 12.0)
 SHUFFLED = HELIX.replace(angles=np.random.default_rng(0).permutation(HELIX.angles))
 ROLLED = small_geometry("cone", detector_roll=0.11, detector_offset=(0.2, 0.7), rays_per_pixel=2)
+HALF_FAN = small_geometry("cone", angles=np.delete(circle(41), [20]), detector_offset=(0, 6))
 CASES = {  # the operator, the scan, and the bytes of a block
     "helix": ("fbp", HELIX, 60_000),
     "shuffled helix": ("fbp", SHUFFLED, 60_000),
     "rolled": ("fbp", ROLLED, 20_000),
     "rolled and curved": ("fbp", ROLLED.replace(detector="curved"), 20_000),
+    "gapped half-fan": ("fbp", HALF_FAN, 2_000),
+    "coarse voxels": ("fbp", small_geometry("cone", volume_spacing=(2.1, 3.2, 3.3)), 20_000),
     "project with rays": ("project", ROLLED, 12_000),
     "backproject with rays": ("backproject", ROLLED, 12_000),
 }
@@ -25,19 +28,18 @@ CASES = {  # the operator, the scan, and the bytes of a block
 @pytest.fixture
 def cut(monkeypatch):
     """From its call on, blocks have so many bytes. The test fails if that cuts nothing."""
-    parts, of_views, split = [], blocks.of_views, blocks.split
+    sizes, views_per_block = [], blocks.views_per_block
 
-    def counted(runs):
-        parts.append(len(runs))
-        return runs
+    def counted(*given):
+        sizes.append(views_per_block(*given))
+        return sizes[-1]
 
     def start(room):
         monkeypatch.setattr(blocks, "LEAST_BYTES", room)
-        monkeypatch.setattr(blocks, "of_views", lambda *given: counted(of_views(*given)))
-        monkeypatch.setattr(blocks, "split", lambda xp, y, runs: split(xp, y, counted(runs)))
+        monkeypatch.setattr(blocks, "views_per_block", counted)
 
     yield start
-    assert max(parts) > 1
+    assert any(sizes)
 
 
 def assert_transposed(gradient, change, upstream, change_of_value):

@@ -510,7 +510,7 @@ def test_a_read_only_output(kind, tmp_path):
         ({"geometry": CONE.replace(pitch=500)}, ValueError, "too steep.*sirt, cgls"),
         ({"memory": "1 GB"}, TypeError, "memory must be a number of bytes, got '1 GB'"),
         ({"memory": 1000}, ValueError, "memory must be at least"),
-        ({"filter": "ramp"}, ValueError, "filter must be one of"),
+        ({"filter": "sharp"}, ValueError, "filter must be one of"),
         ({"progress": 1}, TypeError, "progress must be True or False"),
     ],
 )

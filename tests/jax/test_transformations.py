@@ -162,7 +162,7 @@ def test_a_mapped_gradient_of_fbp_in_blocks(monkeypatch):
     volumes, changes = (reference.fbp(each.swapaxes(0, 1), geometry) for each in (y, change))
     monkeypatch.setattr("pyronn_layers._core.blocks.LEAST_BYTES", 20_000)
     gradient = jax.jit(jax.vmap(jax.grad(lambda y: (pl.fbp(y, geometry) ** 2).sum() / 2), 1, 1))
-    assert 'operation = "wait"' in gradient.lower(y).as_text()
+    assert "stablehlo.while" in gradient.lower(y).as_text()
     slopes = (gradient(y) * change).sum((0, 2, 3))
     assert relative_error(slopes, (volumes * changes).sum((1, 2, 3))) < 1e-4
 
@@ -172,6 +172,6 @@ def test_blocks_of_views_give_the_same_values(monkeypatch):
     geometry = FAN.replace(rays_per_pixel=3, detector_offset=0.31)
     x = input_for("project", geometry, 2)
     gradient = jax.jit(jax.vmap(jax.grad(lambda x: (pl.project(x, geometry) ** 2).sum() / 2)))
-    assert 'operation = "wait"' in gradient.lower(x).as_text()
+    assert "stablehlo.while" in gradient.lower(x).as_text()
     expected = reference.backproject(reference.project(x, geometry), geometry)
     assert relative_error(gradient(x), expected) < 1e-5

@@ -144,7 +144,7 @@ def test_a_built_layer_still_checks_its_input():
     ("arguments", "error", "message"),
     [
         ({"geometry": {}}, TypeError, "geometry must be a ParallelBeam, .* got dict"),
-        ({"filter": "ramp"}, ValueError, "filter must be one of 'ram-lak'"),
+        ({"filter": "sharp"}, ValueError, "filter must be one of 'ram-lak'"),
         ({"filter": np.ones(5)}, ValueError, r"filter must be .* n above 23 .* got shape \[5\]"),
         ({"filter": np.full(33, np.nan)}, ValueError, "filter must be finite"),
         ({"weighting": "short"}, ValueError, "weighting must be one of"),

@@ -10,7 +10,7 @@ import pyronn_layers as pl
 from pyronn_layers.layers import FilteredBackprojection, Projection, RampFilter
 from tests import saved_models
 from tests.layers_support import KERAS_3, LAYERS, chain, fit, keras, needs_keras_3, taken_by, values
-from tests.support import circle, noise, relative_error, run_python, small_geometry
+from tests.support import noise, relative_error, run_python, small_geometry
 
 FAN = small_geometry("fan")
 SUFFIX = ".keras" if KERAS_3 else ".h5"
@@ -67,27 +67,35 @@ def test_a_config_holds_the_filter(layer, filter, trainable):
     assert relative_error(copy(x), layer(FAN, filter)(x)) < 1e-5
 
 
-@pytest.mark.parametrize(
-    ("changes", "weighting"),
-    [
-        ({}, "uniform"),
-        ({"angles": circle(20, 220)}, "parker"),
-        ({"detector_offset": 8.0}, "displaced"),
-        ({"angles": [circle(20), circle(20, 220)]}, "auto"),
-    ],
-)
-def test_a_config_holds_the_weighting_that_was_chosen(changes, weighting):
-    layer = FilteredBackprojection(FAN.replace(**changes))
+@pytest.mark.parametrize("weighting", ["auto", "parker"])
+def test_a_config_holds_the_weighting_that_was_given(weighting):
+    layer = FilteredBackprojection(FAN, weighting=weighting)
     assert layer.get_config()["weighting"] == through_json(layer).weighting == weighting
 
 
+def test_a_config_without_antialias_takes_point_samples():
+    coarse, x = FAN.replace(volume_spacing=4.0), noise(1, 7, 23)
+    config = FilteredBackprojection(coarse).get_config()
+    assert config.pop("antialias") is True
+    layer = FilteredBackprojection.from_config(config)
+    assert relative_error(layer(x), pl.fbp(x, coarse, antialias=False)) < 1e-5
+    assert relative_error(layer(x), pl.fbp(x, coarse)) > 0.1
+
+
+def test_the_two_steps_are_saved(tmp_path):
+    half_fan, x = FAN.replace(detector_offset=8.0), noise(1, 7, 23)
+    first = pl.layers.SinogramFilter(half_fan, "hann", trainable_filter=True)
+    model = chain((7, 23), first, pl.layers.WeightedBackprojection(half_fan))
+    assert relative_error(through_file(model, tmp_path)(x), pl.fbp(x, half_fan, "hann")) < 1e-4
+
+
 @pytest.mark.parametrize("start", [0.0, 8.0])
-def test_a_geometry_that_has_moved_keeps_its_weighting_and_filter(start, tmp_path):
+def test_a_geometry_that_has_moved_gets_the_weighting_of_fbp(start, tmp_path):
     offset, x = tf.Variable(start), noise(1, 7, 23)
     layer = FilteredBackprojection(FAN.replace(detector_offset=offset), trainable_filter=True)
-    model, weighting = chain((7, 23), layer), "displaced" if start else "uniform"
+    model = chain((7, 23), layer)
     offset.assign(8.0 - start)
-    expected = pl.fbp(x, FAN.replace(detector_offset=8.0 - start), weighting=weighting)
+    expected = pl.fbp(x, FAN.replace(detector_offset=8.0 - start), layer.filter.numpy())
     assert relative_error(through_file(model, tmp_path)(x), expected) < 1e-4
 
 

@@ -18,7 +18,8 @@ def test_every_convolution_pads_with_zeros(method, columns, margin):
     backend.filter_method = lambda: method
     rows, kernels = noise(2, 1, columns), noise(2, columns + margin, seed=1)
     lags = abs(np.arange(columns)[:, None] - np.arange(-margin, columns + margin))
-    result = Convolution(backend, tf.constant(kernels), columns, margin)(rows[:, None, None])
+    convolution = Convolution(backend, tf.constant(kernels), columns, margin)
+    result = convolution(tf.constant(rows[:, None, None]), convolution.factor)
     assert relative_error(result[:, 0, 0], rows @ kernels[:, lags]) < 1e-5
 
 

@@ -6,8 +6,6 @@ import tensorflow as tf
 
 import pyronn_layers as pl
 from pyronn_layers._core import blocks
-from pyronn_layers._core.fbp import view_sum
-from pyronn_layers._core.shapes import runs
 from pyronn_layers._tensorflow.backend import TensorFlowBackend
 from tests.support import circle, input_for, matrices_of, noise, relative_error, small_geometry
 
@@ -34,13 +32,12 @@ def method(request, monkeypatch):
 
 @pytest.fixture
 def cut(monkeypatch):
-    """From its call on, `fbp` works in two groups of two blocks."""
+    """From its call on, `fbp` works in three groups of three blocks."""
 
-    def groups(plan, filtering, shape):
-        parts = runs(shape[1], max(shape[1] // 4, 1))
-        return [group for group in (parts[:2], parts[2:]) if group]
+    def size(backend, views, *_):
+        return -(-views // 3) if views > 1 else None
 
-    return lambda: monkeypatch.setattr(view_sum, "_groups", groups)
+    return lambda: monkeypatch.setattr(blocks, "views_per_block", size)
 
 
 def gradients(function, *sources):
@@ -133,7 +130,7 @@ def test_a_saved_model_with_any_batch_fills_a_sinogram_in_blocks(monkeypatch, tm
         lambda x: pl.project(x, geometry), [tf.TensorSpec([None, *FAN.volume_shape])]
     )
     ops = [op.type for op in model.call.get_concrete_function().graph.get_operations()]
-    assert ops.count("PyronnProject") == 3
+    assert ops.count("PyronnProject") == 1 and {"While", "StatelessWhile"} & set(ops)
     tf.saved_model.save(model, tmp_path)
     loaded = tf.saved_model.load(tmp_path)
     first, second = loaded.call(volume), loaded.call(2 * volume)

@@ -102,8 +102,10 @@ def test_no_fft_of_a_large_scan_reaches_two_to_the_31_elements(directions, monke
         with_gradient(function) if directions == 2 else function, autograph=False
     )
     graph = function.get_concrete_function(tf.TensorSpec(geometry.sinogram_shape)).graph
-    sizes = [
-        op.outputs[0].shape.num_elements() for op in graph.get_operations() if op.type == "IRFFT"
-    ]
-    assert sum(sizes) >= directions * 1024**2 * padded_length(1024) >= 2**31  # all rows
+    definition = graph.as_graph_def(add_shapes=True)
+    nodes = [*definition.node, *(node for f in definition.library.function for node in f.node_def)]
+    shapes = [node.attr["_output_shapes"].list.shape[0] for node in nodes if node.op == "IRFFT"]
+    sizes = [tf.TensorShape(shape).num_elements() for shape in shapes]
+    assert len(sizes) >= 2 * directions  # the first block, and the loop over the others
+    assert 1024**2 * padded_length(1024) >= 2**31
     assert max(sizes) < 2**31

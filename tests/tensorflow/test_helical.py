@@ -62,7 +62,7 @@ def test_the_shares_of_a_view_split_add_up(is_shuffled):
     )
     geometry, data = GEOMETRY.replace(angles=angles), tf.constant(SINOGRAM + 3)
     total = sum(
-        fbp_of_views(NATIVE, data[:, part], scan_of(geometry), part, "hann", "auto", 1.0, True)
+        fbp_of_views(NATIVE, data[:, part], scan_of(geometry), part, "hann", "auto", 1, True, True)
         for part in (slice(0, 1), slice(1, 20), slice(20, len(angles)))
     )
     assert relative_error(total, pl.fbp(data, geometry, "hann", extrapolate=True)) < 1e-5

@@ -176,7 +176,7 @@ def test_the_gradient_of_a_rolled_cone_in_blocks_keeps_nothing_of_its_size(monke
     y, kept = parameter(noise(*geometry.sinogram_shape)), {}
 
     def keep(x):
-        kept[x.data_ptr()] = x.nbytes
+        kept[x.data_ptr()] = x.untyped_storage().nbytes()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: y):
         pl.fbp(y, geometry)

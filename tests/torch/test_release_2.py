@@ -35,6 +35,8 @@ def test_an_exported_program(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_state_dict(name):
     module, inputs = cases.modules(rays_per_pixel=1)[name]
+    if name == "fbp_wide_voxels":  # This is the changelog's upgrade step.
+        module = type(module)(module.geometry, trainable_filter=True, antialias=False)
     module.load_state_dict(torch.load(FOLDER / "state_dicts.pt")[name])
     assert_close(module(*inputs), OUTPUTS[name], 2e-4)
 

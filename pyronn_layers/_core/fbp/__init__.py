@@ -1,9 +1,6 @@
-"""Filtered back projection.
-
-`survey` finds out what kind of scan a geometry is, `plan` turns that into a few numbers for each
-view, and `filtering` and `reconstruction` apply them to the data.
-"""
+"""Filtered back projection. `reconstruction` shows its steps, and `plan` what they need to know."""
 
 from .reconstruction import fbp, filter_response
+from .two_steps import filter_sinogram, weighted_backproject
 
-__all__ = ["fbp", "filter_response"]
+__all__ = ["fbp", "filter_response", "filter_sinogram", "weighted_backproject"]

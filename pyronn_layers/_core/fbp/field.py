@@ -1,7 +1,6 @@
 """How far the detector reaches on either side of the rotation axis.
 
-Lengths are fan angles, or for a parallel beam distances from the axis. Arrays are
-`[geometries, 1]`, unless they differ per view.
+Reaches are fan angles, or for a parallel beam distances from the axis.
 """
 
 from __future__ import annotations
@@ -12,67 +11,41 @@ from ..algebra import clip, ramp
 from ..arrays import Array, Arrays
 from .rays import Rays, axis_column, fan_angles
 
-_TIE = 1e-6  # pixels; rounding must decide nothing
+TIE = 1e-6  # pixels, so that rounding decides nothing
 
 
 class Field(NamedTuple):
-    low: Array  # each view's edges, as far as all of its rows reach
-    high: Array
-    pixel: Array
-    tolerance: Array  # a detector whose sides differ by less counts as centred
-    excess: Array  # of the side with positive angles over the other, in the mean
-    displaced: Array  # 1 if that is beyond the tolerance, or else 0
-    shifting: Array  # from 0 to 1, as the edges move from view to view by more than a wobble
-    margin: Array  # the columns by which a filtered row must go on, to mirror its long side
-    farthest: Array  # that any row of any view reaches
+    """Arrays are `[geometries, views or 1]`, and a reach towards negative angles is positive."""
 
-    def long_side(self, xp: Arrays) -> Array:
-        """Its sign."""
-        return xp.sign(self.excess + _TIE * self.pixel)
+    low: Array  # How far the middle row reaches on the two sides.
+    high: Array
+    inner_low: Array  # How far all rows reach.
+    inner_high: Array
+    surplus: Array  # How many more columns lie after the axis than before it.
+    lean: Array  # By how many columns the axis moves from the first row to the last.
+    pixel: Array  # `[geometries, 1]`
 
     def short_reach(self, xp: Arrays) -> Array:
-        """How far every view reaches on both sides. Negative if one does not reach the axis."""
-        return xp.min(xp.minimum(-self.low, self.high), axis=1, keepdims=True)
+        """Returns how far every ray's view reaches on both sides of the axis."""
+        return xp.min(xp.minimum(self.inner_low, self.inner_high), axis=1, keepdims=True)
 
-    def off_centre(self, xp: Arrays) -> Array:
-        """From 0 to 1: whether the rays of opposite views cover different lines."""
-        return xp.maximum(self.displaced, self.shifting)
+    def half_fan(self, xp: Arrays, columns: int) -> Array:
+        """Rises to 1 where the detector is 2% off centre, so that it widens the field markedly."""
+        excess = xp.mean(abs(self.high - self.low), axis=1, keepdims=True)
+        return ramp(xp, excess / self.pixel / max(2.5, 0.04 * columns), 0.98, 1.0)
 
 
 def measure_field(xp: Arrays, rays: Rays, rows: int, columns: int) -> Field:
-    def over_views(reduce: Array, values: Array) -> Array:
-        return reduce(values, axis=1, keepdims=True)
-
     top, edge = (rows - 1) / 2, (columns - 1) / 2
     corners = fan_angles(xp, rays, xp.float64([0.0, -top, top]), xp.float64([-edge, edge]))
-    lows, highs = xp.min(corners, axis=3), xp.max(corners, axis=3)
-    low, high = lows[..., 0], highs[..., 0]  # of the middle row
-    pixel = over_views(xp.mean, high - low) / max(columns - 1, 1) + 1e-30
-    excess, tolerance = over_views(xp.mean, high + low), pixel * max(2.5, 0.04 * columns)
-    travel = (over_views(xp.max, high + low) - over_views(xp.min, high + low)) / 2
-    shifting = ramp(xp, travel / tolerance, 2.5, 3.0)
+    lows, highs = -xp.min(corners, axis=3), xp.max(corners, axis=3)
+    low, high = lows[..., 0], highs[..., 0]
+    pixel = xp.mean(high + low, axis=1, keepdims=True) / max(columns - 1, 1) + 1e-30
 
-    surplus = _surplus_columns(xp, rays, columns)
-    margin = xp.where(
-        shifting > 0, over_views(xp.max, abs(surplus)), abs(over_views(xp.mean, surplus))
-    )
-    if rays.lean is not None:  # the axis crosses the end rows elsewhere
-        margin = margin + 2 * top * over_views(xp.max, abs(rays.lean / rays.along[..., :1])[..., 0])
-    return Field(
-        xp.max(lows, axis=2),
-        xp.min(highs, axis=2),
-        pixel,
-        tolerance,
-        excess,
-        xp.float64(abs(excess) > tolerance + _TIE * pixel),
-        shifting,
-        xp.minimum(xp.ceil(xp.stop_gradient(margin) - _TIE), float(columns)),
-        over_views(xp.max, xp.max(xp.maximum(-lows, highs), axis=2)),
-    )
-
-
-def _surplus_columns(xp: Arrays, rays: Rays, columns: int) -> Array:
-    """How many more columns each view has after the axis than before it."""
-    axis = xp.stop_gradient(axis_column(xp, rays))[..., 0] + (columns - 1) / 2
-    before, after = xp.ceil(axis - _TIE), columns - 1.0 - xp.floor(axis + _TIE)
-    return clip(xp, after, 0.0, float(columns)) - clip(xp, before, 0.0, float(columns))
+    axis = xp.stop_gradient(axis_column(xp, rays))[..., 0] + edge
+    before, after = xp.ceil(axis - TIE), columns - 1.0 - xp.floor(axis + TIE)
+    surplus = clip(xp, after, 0.0, float(columns)) - clip(xp, before, 0.0, float(columns))
+    lean = xp.zeros_like(low)
+    if rays.lean is not None:
+        lean = xp.stop_gradient(2 * top * abs(rays.lean[..., 0] / rays.along[..., 0]))
+    return Field(low, high, xp.min(lows, axis=2), xp.min(highs, axis=2), surplus, lean, pixel)

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from .. import checks, tensors
-from ..arrays import Array
+from ..arrays import NUMPY, Array
 from ..backend import Backend
 from ..shapes import show
+from .antialiasing import Shadow, mean_gain
 
 # Functions of the frequency in cycles per pixel.
 WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "ram-lak": np.ones_like,
+    "ramp": np.ones_like,
     "shepp-logan": np.sinc,
     "cosine": lambda f: np.cos(np.pi * f),
     "hamming": lambda f: 0.54 + 0.46 * np.cos(2 * np.pi * f),
@@ -57,50 +59,64 @@ def named_response(name: str, lags: int, cutoff: float = 1.0) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=32)
-def _named_kernel(name: str, lags: int, cutoff: float) -> np.ndarray:
-    return np.fft.irfft(named_response(name, lags, cutoff))[:lags].astype(np.float32)
+def _named_kernel(name: str, lags: int, cutoff: float, widths: tuple[float, ...]) -> np.ndarray:
+    response = named_response(name, lags, cutoff)
+    gain = mean_gain(NUMPY, np.array(widths)[:, None], len(response))
+    return np.fft.irfft(response * gain)[:, :lags].astype(np.float32)
 
 
 def kernel_of(
     backend: Backend,
     filter: Any,
-    lags: int,
-    arc: Array | None = None,
+    columns: int,
     cutoff: float = 1.0,
-    tail: int = 0,
+    length: int = 0,
+    arc: Array = None,
+    shadow: Shadow = Shadow(),  # noqa: B008
 ) -> Array:
-    """A filter's even kernel at lags 0 to `lags - 1`, as `[1 or geometries, lags]`.
+    """Returns a filter's even kernel as `[1 or geometries, length or columns]`, from lag 0 on.
 
-    `arc` is a curved detector's radians per column, as `[geometries, 1]`. `tail` adds so many
-    further lags for smooth data, where all windows leave the ramp's mean, -1 / (2 pi^2 lag^2).
+    Lags that a response does not serve take the ramp's mean, -1 / (2 pi^2 lag^2), which every
+    window leaves. `arc` is a curved detector's radians per column, as `[geometries, 1]`. A voxel's
+    shadow goes into the kernel if it serves all views.
     """
-    cutoff = check_cutoff(cutoff)
-    if isinstance(filter, str):
-        kernel = backend.float32(_named_kernel(filter, lags, cutoff)[None])
+    cutoff, length = check_cutoff(cutoff), length or columns
+    width = np.ones((1, 1)) if shadow.width is None or shadow.edges is not None else shadow.width
+    if isinstance(filter, str) and isinstance(width, np.ndarray):
+        widths = tuple(width[:, 0].round(6).tolist())
+        widths = widths[:1] if len(set(widths)) == 1 else widths
+        kernel = backend.float32(_named_kernel(filter, length, cutoff, widths))
     else:
-        kernel = _kernel_of_response(backend, backend.data("filter", filter), lags, cutoff)[None]
-    if tail:
-        far = -0.5 / (np.pi * np.arange(lags, lags + tail)) ** 2
-        kernel = backend.concatenate([kernel, backend.float32(far[None])], 1)
+        response = _response(backend, filter, columns, length, cutoff)
+        response = response * mean_gain(backend, width, response.shape[0])
+        kernel = _inverse_transform(backend, response, min(length, response.shape[1] - 1))
+    if tail := length - (lags := kernel.shape[1]):
+        far = np.concatenate([np.zeros(lags), -0.5 / (np.pi * np.arange(lags, length)) ** 2])
+        kernel = backend.pad(kernel, 0, tail) + backend.float32(far)
     if arc is None:
         return kernel
-    angle = backend.float32(arc) * backend.float32(np.maximum(np.arange(lags + tail), 1e-3))
-    if tail:  # rays that far apart meet no voxel of the field
-        angle = backend.minimum(angle, 3.0)
+    # Rays that are further apart than 3.1 radians meet no voxel of the field.
+    angle = backend.float32(arc) * backend.float32(np.maximum(np.arange(length), 1e-3))
+    angle = backend.minimum(angle, 3.1)
     return kernel * (angle / backend.sin(angle)) ** 2
 
 
-def _kernel_of_response(backend: Backend, response: Array, lags: int, cutoff: float) -> Array:
+def _response(backend: Backend, filter: Any, columns: int, lags: int, cutoff: float) -> Array:
+    if isinstance(filter, str):
+        return backend.float32(named_response(filter, lags, cutoff))
+    response = backend.data("filter", filter)
     shape = tensors.static_shape("filter", response)
-    if len(shape) != 1 or shape[0] is None or shape[0] <= lags:
+    if len(shape) != 1 or shape[0] is None or shape[0] <= columns:
         raise ValueError(
-            f"filter must be a name, or a response of shape [n] with n above {lags} such as "
+            f"filter must be a name, or a response of shape [n] with n above {columns} such as "
             f"filter_response returns, got shape {show(shape)}"
         )
-    if cutoff < 1:
-        response = response * backend.float32(_passband(shape[0], cutoff))
+    return response * backend.float32(_passband(shape[0], cutoff)) if cutoff < 1 else response
+
+
+def _inverse_transform(backend: Backend, responses: Array, lags: int) -> Array:
     if backend.filter_method() != "portable":
-        return backend.irfft(response)[:lags]
+        return backend.irfft(responses)[:, :lags]
     # Not every runtime has an FFT. Unlike matmul, a product and a sum never use TensorFloat-32.
-    cosines = backend.float32(np.fft.irfft(np.eye(shape[0]))[:, :lags])
-    return backend.sum(response[:, None] * cosines, axis=0)
+    cosines = backend.float32(np.fft.irfft(np.eye(responses.shape[1]))[:, :lags])
+    return backend.sum(responses[..., None] * cosines, axis=1)

@@ -16,7 +16,6 @@ USE_SOLVERS = "; reconstruct with sirt, cgls or tv_reconstruct instead"
 class Orbit(NamedTuple):
     """Arrays are `[geometries, views or 1, ...]`. Angles grow from `inward` towards `side`."""
 
-    angle: Array  # of every view, from the first
     axis: Array  # the unit vector along the rotation axis
     centre: Array  # a point on it
     inward: Array  # the unit vector from the source to the axis, or along parallel rays
@@ -38,14 +37,9 @@ def find_orbit(scan: Scan, vectors: Array) -> Orbit:
     towards = without(xp, centre - first if scan.is_cone else first, axis)
     inward = unit(xp, towards)
     side = cross(xp, axis, inward)
-    if scan.is_regular:
-        angle = scan.read("angles") + xp.zeros_like(inward[..., 0])
-        angle = angle - angle[:, :1]
-    else:
-        angle = xp.arctan2(dot(xp, inward, side[:, :1]), dot(xp, inward, inward[:, :1]))[..., 0]
-        if not scan.is_cone:
-            centre = _fit_pivot(xp, vectors, scan.volume_centre(), side, axis)
-    return Orbit(angle, axis, centre, inward, side, norm(xp, towards) if scan.is_cone else None)
+    if not (scan.is_regular or scan.is_cone):
+        centre = _fit_pivot(xp, vectors, scan.volume_centre(), side, axis)
+    return Orbit(axis, centre, inward, side, norm(xp, towards) if scan.is_cone else None)
 
 
 def _guess_axis(xp: Arrays, vectors: Array) -> Array:
@@ -160,7 +154,12 @@ def _is_near(scan: Scan, vectors: Array, orbit: Orbit) -> Array:
         return abs(tilt - xp.mean(tilt, axis=1, keepdims=True)) < np.sin(np.radians(5))
     radius = xp.mean(orbit.radius, axis=1, keepdims=True)
     row = norm(xp, v) * radius / norm(xp, centre - first)  # as high as it is at the axis
-    leeway = xp.minimum(row * max(scan.settings.detector_shape[0] / 4, 2), radius / 10)
+    # The source may stray from the plane as far as every view still sees the volume's slices.
+    rows, shape = scan.settings.detector_shape[0], xp.float64(scan.settings.volume_shape[::-1])
+    top = dot(xp, abs(orbit.axis), scan.voxel_size() * (shape - 1) / 2)
+    top = top + abs(dot(xp, scan.volume_centre() - orbit.centre, orbit.axis))
+    leeway = xp.minimum(row * rows / 2 - top, row * rows / 4)
+    leeway = xp.minimum(xp.maximum(leeway, row * max(rows / 16, 2)), radius / 10)
     in_plane = abs(dot(xp, first - orbit.centre, orbit.axis)) < leeway
     return in_plane & (abs(orbit.radius - radius) < radius / 5)
 

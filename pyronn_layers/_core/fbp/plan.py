@@ -1,4 +1,4 @@
-"""Everything that filtered back projection derives from a geometry, before it sees any data."""
+"""Everything that filtered back projection derives from a circular scan before it sees any data."""
 
 from __future__ import annotations
 
@@ -7,211 +7,201 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import blocks, checks, memo
-from ..algebra import centred
-from ..arrays import NUMPY, Array, may_hold
-from ..geometry import Scan
+from ..algebra import centred, dot, unit, without
+from ..arrays import NUMPY, Array, Arrays, may_hold
+from ..backend import Run
+from ..geometry import Scan, views
 from ..kernels import Settings
-from . import shares as rules
-from .confidence import Confidence, Table, evened_weights
-from .coverage import cover
-from .extrapolation import extension
-from .field import Field, measure_field
-from .orbit import is_upright
-from .rays import Rays, Shear
-from .shares import Shares, per_pixel
+from .angular_sampling import Coverage
+from .antialiasing import Shadow, find_shadow
+from .families import Families
+from .field import TIE, Field, measure_field
+from .orbit import USE_SOLVERS, check_orbit, find_orbit, is_on_its_side, is_upright
+from .rays import Detector, Rays, Shear
+from .redundancy import WEIGHTINGS
 from .shear import heights, sheared_vectors
-from .stand_ins import StandIns, find_stand_ins
-from .survey import Survey
+from .truncation import extension
+from .weighting import Weighting, leaves_a_turn
 from .weights import Weights
 
 
 class Views(NamedTuple):
     """Some views, with all that it takes to filter and to back project them."""
 
-    vectors: Array  # the kernels'
+    vectors: Array  # The kernels' vectors.
     weights: Weights
     shear: Shear | None
-    source: Array | None = None  # of stand-ins: the indices of the views whose data they take
+    shadow: Shadow
+    kept: Array = None  # `[geometries, 1, columns]`: what each filtered column counts for.
+    source: Array = None  # The indices of the views whose data virtual views take.
 
-    def of_views(self, views: slice) -> Views:
-        return blocks.map_arrays(lambda array: blocks.cut(array, views), self)
+    def of_views(self, run: Run, xp: Arrays | None = None) -> Views:
+        if run is blocks.EVERYTHING:
+            return self
+        return blocks.map_arrays(lambda array: blocks.cut(array, run, xp), self)
 
 
 class Plan(NamedTuple):
-    weighting: str  # the named one that gives the same result, or else "auto"
-    swapped: bool  # whether u and v must change places, as they have in all that follows
+    swapped: bool  # Whether u and v must change places, as they have in all that follows.
     settings: Settings
-    measured: Views
-    stand_ins: Views | None
-    margin: int  # the columns on each side that filtered rows need beyond the detector
-    kept: Array | None  # `[geometries, columns]`: what each filtered column counts for, if not 1
-    arc: Array | None  # `[geometries, 1]`: a curved detector's radians per column
-    extension: int  # the columns on each side by which rows are extrapolated
+    view_sets: list[Views]  # The measured views, and then any virtual ones.
+    margin: int  # Filtered rows go on for so many columns on each side of the detector.
+    padding: int  # Rows are weighted with so many more columns on each side.
+    extrapolate: bool
+    arc: Array  # `[geometries, 1]`: a curved detector's radians per column.
+    lags: int  # A filter's response should serve so many. The bare ramp serves any further ones.
+    is_irregular: bool  # Whether no one formula would serve the views of a centred detector.
 
 
-def plan_for(scan: Scan, weighting: str, extrapolate: bool = False) -> Plan:
-    checks.choice("weighting", weighting, rules.WEIGHTINGS)
-    return _plan(scan, weighting, checks.flag("extrapolate", extrapolate))
+def plan_for(scan: Scan, weighting: str, extrapolate: bool = False, antialias: bool = True) -> Plan:
+    checks.choice("weighting", weighting, WEIGHTINGS)
+    flags = checks.flag("extrapolate", extrapolate), checks.flag("antialias", antialias)
+    return _plan(scan, weighting, *flags)
 
 
 @memo.once_if_constant
-def _plan(scan: Scan, weighting: str, extrapolate: bool) -> Plan:
-    return _Planner(Survey(scan, weighting), weighting, extrapolate).plan()
+def _plan(scan: Scan, weighting: str, extrapolate: bool, antialias: bool) -> Plan:
+    return Planner(scan, weighting).plan(extrapolate, antialias)
 
 
-class _Planner:
-    def __init__(self, survey: Survey, weighting: str, extrapolate: bool) -> None:
-        self._survey, self._scan, self._is_auto = survey, survey.scan, weighting == "auto"
-        self._xp = xp = survey.scan.xp
-        self._extension = extension(self._scan.detector_shape[-1]) if extrapolate else 0
-        self._parts = {weighting: xp.ones_like(survey.coverage.step)}
-        if self._is_auto:
-            self._parts = rules.mixture(
-                xp, survey.coverage, survey.field, is_cone=self._scan.is_cone, shifts=survey.shifts
-            )
-        only, *others = self._parts
-        self._name = only if only in rules.NAMED and not others else "auto"
-        # From 0 to 1: how far the weights fade across the detector. None if they are known not to.
-        self._fading = self._parts.get("displaced")
-        if "general" in self._parts:
-            general = self._parts["general"] * survey.field.off_centre(xp)
-            if may_hold(xp, general > 0):
-                self._fading = general if self._fading is None else general + self._fading
+class Planner:
+    """Surveys a scan, and raises ValueError if it does not suit `fbp`.
 
-    def plan(self) -> Plan:
-        xp, scan, survey = self._xp, self._scan, self._survey
-        rays, shear, field = self._lines_to_filter()
-        vectors = survey.vectors
-        if shear is not None and not scan.is_curved:
-            vectors = sheared_vectors(xp, vectors, shear)
+    What concerns the detector is read from `still`. If the views are only turned, that is the
+    first one alone, which is known while a graph is traced even if the angles are not.
+    """
 
-        shares, stand_ins = self._formulas(field), None
-        if "general" in self._parts:
-            copies = find_stand_ins(xp, survey.coverage)
-            table, of_copies = self._general_rule(field, copies)
-            shares = shares._replace(general=table)
-            if copies is not None:
-                their_rays, their_shear = (
-                    blocks.map_arrays(lambda array: copies.of(xp, array), each)
-                    for each in (rays, shear)
-                )
-                turned = copies.vectors(xp, vectors, survey.orbit, scan.is_cone)
-                stand_ins = self._views(turned, their_rays, Shares(general=of_copies), their_shear)
-                stand_ins = stand_ins._replace(source=copies.source)
-        measured = self._views(vectors, rays, shares, shear)
-        arc = None if rays.arc is None else xp.mean(rays.arc, axis=1)
-        margin, kept = self._margin(field)
-        return Plan(
-            self._name,
-            survey.swapped,
-            scan.settings,
-            measured,
-            stand_ins,
-            margin,
-            kept,
-            arc,
-            self._extension,
+    def __init__(self, scan: Scan, weighting: str) -> None:
+        self._swapped, self._name = is_on_its_side(scan), weighting
+        if self._swapped:
+            vectors = scan.xp.take(scan.user_vectors(), scan.xp.indices([0, 1, 3, 2]), axis=-2)
+            scan = scan.with_vectors(vectors, detector_shape=scan.detector_shape[::-1])
+        self.scan, self._vectors, xp = scan, scan.world_vectors(), scan.xp
+        has_free_angles = scan.is_regular and "angles" in scan.tensors
+        self._still = still = scan.replace(angles=[0.0]) if has_free_angles else scan
+        vectors = still.world_vectors() if has_free_angles else self._vectors
+        self.orbit = find_orbit(still, vectors)
+        check_orbit(still, vectors, self.orbit)
+        self.detector = Detector(still, vectors, self.orbit)
+
+        if scan.is_regular:
+            angles = scan.read("angles")
+            self._angles = angles - angles[:, :1] + 0 * self._vectors[:, :1, 0, 0]
+        else:
+            inward, side = self.orbit.inward, self.orbit.side
+            self._angles = xp.arctan2(*(dot(xp, inward, x[:, :1])[..., 0] for x in (side, inward)))
+        self._known = xp.known(self._angles)
+        if scan.is_regular and not has_free_angles:  # These are known in a graph too.
+            self._known = np.atleast_2d(scan.parameters["angles"])
+        self.coverage = Coverage(xp, self._angles, 2 * np.pi, self._known)
+        self._rows, self._columns = scan.settings.detector_shape
+        field = measure_field(still.xp, self.detector.rays, self._rows, self._columns)
+        self._half_fan = field.half_fan(still.xp, self._columns)
+        self._may_fade = weighting in ("auto", "displaced")
+        self._may_fade = self._may_fade and may_hold(still.xp, self._half_fan > 0)
+        if self._may_fade:
+            self._check_reach(field)
+        self._rays, self._shear, self._field = self._lines_to_filter(field)
+
+    def _check_reach(self, field: Field) -> None:
+        """Over limited angles, a detector may follow an object that lies off the axis."""
+        xp, coverage = self.scan.xp, self.coverage
+        reach, half_fan = map(xp.float64, (field.short_reach(self._still.xp), self._half_fan))
+        is_limited = (coverage.arc()[1] < 0.9 * np.pi) | (coverage.step() > 0.6 * np.pi)
+        xp.check(
+            (reach > 0) | (half_fan <= 0) | is_limited,
+            "geometry must have a detector that reaches across the rotation axis for fbp, got one "
+            f"that is displaced too far; check detector_offset, which is a length{USE_SOLVERS}",
         )
 
-    def _views(self, vectors: Array, rays: Rays, shares: Shares, shear: Shear | None) -> Views:
-        weights = Weights(rays, shares)
-        if self._scan.is_constant:
-            rows, columns = self._scan.settings.detector_shape
-            weights = weights.tabulated((rows, columns + 2 * self._extension), vectors.shape[1])
-        return Views(self._scan.op_vectors(vectors), weights, shear)
-
-    def _lines_to_filter(self) -> tuple[Rays, Shear | None, Field]:
-        xp, scan, detector, field = self._xp, self._scan, self._survey.detector, self._survey.field
-        if scan.ndim == 2 or is_upright(scan):
+    def _lines_to_filter(self, field: Field) -> tuple[Rays, Shear | None, Field]:
+        still, xp, detector = self._still, self._still.xp, self.detector
+        if still.ndim == 2 or is_upright(still):
             return detector.rays, None, field
-        # A fade across the detector is steep, so there even a slight roll must be corrected.
-        amount = detector.askew()
-        if self._fading is not None:
-            amount = xp.maximum(amount, self._fading * field.off_centre(xp))
+        amount, is_steep = detector.askew(), self._may_fade
+        if is_steep and self._name == "auto" and still.is_regular:
+            is_steep = may_hold(self.scan.xp, leaves_a_turn(self.coverage) > 0)
+        if is_steep:  # Across a steep fade, even a slight roll must be corrected.
+            amount = xp.maximum(amount, self._half_fan)
         if not may_hold(xp, amount > 0):
             return detector.rays, None, field
         rays, shear = detector.corrected(amount)
-        rows, columns = scan.settings.detector_shape
-        edges = measure_field(xp, rays, rows, columns)
-        field = field._replace(
-            low=edges.low, high=edges.high, margin=edges.margin, farthest=edges.farthest
-        )
-        if not scan.is_constant:
+        field = measure_field(xp, rays, self._rows, self._columns)
+        if not still.is_constant:
             return rays, shear, field
         # What moves no pixel by a thousandth of its size is left out.
-        if np.all(abs(rays.rise[..., :2]) * rows <= 1e-3 * abs(rays.along[..., :1])):
+        if np.all(abs(rays.rise[..., :2]) * self._rows <= 1e-3 * abs(rays.along[..., :1])):
             rays = rays._replace(lean=None)
-        moves = abs(heights(NUMPY, shear, np.array([-columns / 2, columns / 2]))) > 1e-3
+        moves = abs(heights(NUMPY, shear, np.array([-0.5, 0.5]) * self._columns)) > 1e-3
         return rays, shear if moves.any() else None, field
 
-    def _formulas(self, field: Field) -> Shares:
-        xp, parts, coverage = self._xp, self._parts, self._survey.coverage
-        # In "auto" a formula for a full turn counts only as far as the holes are mere steps.
-        whole_turn = coverage.stretched if self._is_auto else coverage.measured
-        shares = Shares()
-        if "uniform" in parts:
-            shares = shares._replace(uniform=per_pixel(parts["uniform"] * self._uniform()))
-        if "parker" in parts:
-            weight, angles = parts["parker"] * coverage.measured, self._survey.orbit.angle
-            parker = rules.parker(xp, weight, angles, coverage, self._scan.is_cone)
-            shares = shares._replace(parker=parker)
-        if "displaced" in parts:
-            displaced = rules.displaced(xp, parts["displaced"] * whole_turn, field)
-            shares = shares._replace(displaced=displaced)
-        return shares
+    def families(self) -> Families:
+        angles, is_cone = self._angles, self.scan.is_cone
+        return Families(self._still.xp, self._field, self.coverage, angles, is_cone, self._columns)
 
-    def _uniform(self) -> Array:
-        """Every ray has the same share: one half in a full turn, and 1 up to half a turn."""
-        xp, survey, coverage = self._xp, self._survey, self._survey.coverage
-        if self._scan.is_cone:
-            if self._is_auto:
-                return coverage.stretched / 2
-            return coverage.measured * xp.minimum(np.pi / rules.scanned_arc(xp, coverage)[1], 1.0)
-        angles, known = survey.orbit.angle, survey.known_angles
-        whole_turn = coverage.circle if self._is_auto else None
-        half_turn = cover(xp, angles, np.pi, known=known, whole_turn=whole_turn)
-        if half_turn.closes_holes:
-            self._name = "auto"
-        return half_turn.measured
+    def plan(self, extrapolate: bool, antialias: bool) -> Plan:
+        scan, xp, rays = self.scan, self.scan.xp, self._rays
+        weighting = Weighting(self.coverage, self._angles, self._known, scan.is_cone)
+        if self._name == "auto":
+            weighting.automatically(self.families())
+        else:
+            weighting.by_name(self._name, blocks.map_arrays(xp.float64, self._field))
+        general = weighting.shares.general
+        padding = max(extension(self._columns) * extrapolate, general.widening if general else 0)
+        margin, kept = self._margin(weighting.fading)
+        vectors, shadow = self._vectors, self._shadow() if antialias else Shadow()
+        if self._shear is not None and not scan.is_curved:
+            vectors = sheared_vectors(xp, vectors, blocks.map_arrays(xp.float64, self._shear))
 
-    def _general_rule(self, field: Field, copies: StandIns | None) -> tuple[Table, Table | None]:
-        """The tables for the measured views and for their stand-ins."""
-        xp, survey = self._xp, self._survey
-        angles, weights = survey.orbit.angle, survey.coverage.measured
-        if survey.shifts:
-            weights = weights + field.shifting * (evened_weights(xp, survey.coverage) - weights)
-        if copies is not None:
-            angles = xp.concatenate([angles, copies.of(xp, angles) + copies.turn], 1)
-            weights = xp.concatenate([weights, copies.weight], 1)
-            if survey.shifts:
-                low, high = (xp.concatenate([x, copies.of(xp, x)], 1) for x in field[:2])
-                field = field._replace(low=low, high=high)
-        confidence = Confidence(
-            xp,
-            survey.coverage,
-            field,
-            angles,
-            weights,
-            is_cone=self._scan.is_cone,
-            shifts=survey.shifts,
-        )
-        values = confidence.shares() * (weights * self._parts["general"])[..., None]
-        extent = confidence.extent[..., None]
-        if copies is None:
-            return Table(values, extent), None
-        count = copies.weight.shape[1]
-        return Table(values[:, :-count], extent), Table(values[:, -count:], extent)
+        sets = [Views(vectors, Weights(rays, weighting.shares), self._shear, shadow, kept)]
+        if weighting.virtual:
+            virtual, shares = weighting.virtual
+            turned = virtual.vectors(xp, vectors, self.orbit, scan.is_cone)
+            rays, shear = virtual.of(xp, (rays, self._shear))
+            sets.append(Views(turned, Weights(rays, shares), shear, shadow, kept, virtual.source))
+        sets = [self._finished(each, self._columns + 2 * padding) for each in sets]
+        arc = None if rays.arc is None else self._still.xp.mean(self._rays.arc, axis=1)
+        lags = self._columns + margin * (self._may_fade or self._name == "displaced")
+        options = margin, padding, extrapolate, arc, lags, weighting.is_irregular
+        return Plan(self._swapped, scan.settings, sets, *options)
 
-    def _margin(self, field: Field) -> tuple[int, Array | None]:
+    def _finished(self, some: Views, columns: int) -> Views:
+        if self.scan.is_constant:
+            weights = some.weights.tabulated((self._rows, columns), some.vectors.shape[1])
+            some = some._replace(weights=weights)
+        if some.shadow.edges is not None:
+            direction = unit(self.scan.xp, views.split(some.vectors)[2])
+            some = some._replace(shadow=some.shadow._replace(direction=direction))
+        return some._replace(vectors=self.scan.op_vectors(some.vectors))
+
+    def _shadow(self) -> Shadow:
+        still, xp = self._still, self._still.xp
+        # Parameters that move or turn the detector as a whole leave the pixels' size as it is.
+        moving = dict.fromkeys(still.tensors.keys() & {"detector_offset", "detector_roll"}, 0.0)
+        if still.is_regular and moving and still.tensors.keys() == moving.keys():
+            return Planner(still.replace(angles=[0.0], **moving), "uniform")._shadow()
+        shadow = find_shadow(xp, still.voxel_size(), self.orbit.axis, *self.detector.pixel_size())
+        if shadow.edges is not None and still.is_cone:
+            orbit, shape = self.orbit, xp.float64(still.settings.volume_shape[::-1])
+            half = dot(xp, (still.voxel_size() * shape) ** 2, 1.0 - orbit.axis**2) / 8
+            apart = without(xp, still.volume_centre() - orbit.centre, orbit.axis)
+            reach = 0.9 * xp.sqrt(half) + xp.sqrt(dot(xp, apart, apart) + 1e-12 * half)
+            shadow = shadow._replace(nearness=xp.mean(reach / orbit.radius, axis=1))
+        return shadow._replace(height=None) if self._rows == 1 else shadow
+
+    def _margin(self, fading: Array) -> tuple[int, Array]:
         """A fade leaves the filter's tails beyond the short edge, where voxels fall too."""
-        if self._fading is None:
+        if fading is None:
             return 0, None
-        xp, columns = self._xp, self._scan.detector_shape[-1]
-        needed = field.margin * xp.float64(self._fading > 0)
+        xp, field, columns = self._still.xp, self._field, self._columns
+        surplus = abs(xp.mean(field.surplus, axis=1, keepdims=True))
+        if self._name == "auto":
+            surplus = xp.max(abs(field.surplus), axis=1, keepdims=True)
+        needed = xp.ceil(surplus + xp.max(field.lean, axis=1, keepdims=True) - TIE)
         known = xp.known(needed)
-        margin = columns if known is None else int(known.max(initial=0))
+        margin = columns if known is None else min(int(known.max(initial=0)), columns)
+        xp = self.scan.xp
         beyond = xp.float64(abs(centred(columns + 2 * margin)) - columns / 2)
-        kept = xp.where(
-            beyond < 0, xp.ones_like(beyond), self._fading * xp.float64(beyond < needed)
-        )
-        return margin, None if self._scan.is_constant and np.all(kept == 1) else kept
+        kept = fading * xp.float64(beyond < xp.float64(needed))
+        kept = xp.maximum(kept, xp.float64(beyond < 0))
+        return margin, None if self.scan.is_constant and np.all(kept == 1) else kept[:, None]

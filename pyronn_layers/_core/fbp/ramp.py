@@ -22,9 +22,9 @@ def ramp_filter(
     scan = scan_for(backend, geometry)
     batch, columns = Batch(backend, "sinogram", sinogram, scan), scan.detector_shape[-1]
     per_length, arc = _pixels_per_length(scan)
-    convolve = Convolution(backend, kernel_of(backend, filter, columns, arc, cutoff), columns, 0)
+    convolve = Convolution(backend, kernel_of(backend, filter, columns, cutoff, arc=arc), columns)
     data = by_geometry(backend, batch.data, per_length)
-    filtered = convolve(data * backend.float32(per_length)[:, None, :, None])
+    filtered = convolve(data * backend.float32(per_length)[:, None, :, None], convolve.factor)
     return backend.reshape(filtered, backend.sizes(batch.as_given))
 
 

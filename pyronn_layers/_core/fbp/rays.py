@@ -143,6 +143,20 @@ class Detector:
         radius = xp.mean(radius, axis=1, keepdims=True)
         return xp.arctan2(distance, xp.sqrt(xp.maximum(radius**2 - distance**2, 0.0)))
 
+    def pixel_size(self) -> tuple[Array, Array, Array]:
+        """Returns a pixel's mean width and height at the axis, and the squared sine of v's lean."""
+        xp, rays, scale = self._xp, self.rays, self._unit
+        if rays.is_cone:
+            ray = self._central_ray()
+            depth = ray[..., 1:2] if rays.bend is None else norm(xp, ray[..., :2])
+            scale = self._orbit.radius / depth
+        sizes = norm(xp, rays.along) * scale, norm(xp, rays.rise) * scale
+        width, height, lean = (
+            xp.mean(each, axis=1, keepdims=True)
+            for each in (*sizes, unit(xp, rays.rise)[..., 1:2] ** 2)
+        )
+        return width, height, lean
+
     def askew(self) -> Array:
         """`[geometries, 1]`: from 0 for a detector that is about upright, to 1."""
         xp, rays = self._xp, self.rays

@@ -1,4 +1,4 @@
-"""Filtered back projection: weigh, filter along u, and back project voxel by voxel."""
+"""Filtered back projection: weight the rays, filter along u, and back project voxel by voxel."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import advice, blocks
+from .. import advice, blocks, projector
 from ..algebra import clip
 from ..arrays import Array
-from ..backend import Backend
+from ..backend import Backend, Run
 from ..batching import Batch, scan_for
 from ..geometry import Geometry, Scan, scan_of
+from ..kernels import Operator
 from . import filters
 from .filtering import Filtering, by_geometry
-from .helical import fbp_of_helices, wedges_of
-from .plan import Plan, Views, plan_for
-from .survey import warn_of_doubts
-from .view_sum import sum_of_views
+from .helical.reconstruction import fbp_of_helices, wedges_of
+from .plan import Views, plan_for
+from .unmeasured import lacks, on_unmeasured_lines
 
 
 def fbp(
@@ -29,20 +29,24 @@ def fbp(
     *,
     cutoff: float = 1.0,
     extrapolate: bool = False,
+    antialias: bool = True,
 ) -> Array:
-    """Inverts `project` for a near-circular or a helical scan; FDK for a cone on a circle.
+    """Inverts `project` for a near-circular or a helical scan. For a cone on a circle it is FDK.
 
     Args:
         sinogram: `[..., view, u]` or `[..., view, v, u]`. Views may come in any order.
         geometry: The scan.
-        filter: `"ram-lak"`, `"shepp-logan"`, `"cosine"`, `"hamming"` or `"hann"`; or an array or
-            variable like those of `filter_response`.
-        weighting: How rays along the same line share it. `"auto"` serves any gaps, repeats and
-            offsets. `"uniform"` shares equally, `"parker"` is for a short scan, and `"displaced"`
-            for a full turn with an off-centre detector. A helix takes `"auto"` alone.
+        filter: `"ram-lak"` or `"ramp"`, `"shepp-logan"`, `"cosine"`, `"hamming"` or `"hann"`. It
+            may also be an array or variable like those of `filter_response`.
+        weighting: The redundancy weighting, by which rays share a line that they all measure.
+            `"auto"` serves any gaps, repeats and offsets. `"uniform"` shares equally, `"parker"`
+            is for a short scan, and `"displaced"` for a full turn with an off-centre detector. A
+            helix takes `"auto"` alone.
         cutoff: The filter's window ends at this share of the detector's Nyquist frequency.
-        extrapolate: Continues each row beyond the detector's edges, for an object that is wider
-            than the field. The result is then no longer linear in the sinogram.
+        extrapolate: Whether to correct truncation by continuing each row beyond the detector. The
+            result is then no longer linear in the sinogram.
+        antialias: Whether a voxel that is wider than the pixels at the axis gets the mean over its
+            cell. Otherwise it gets the value at its centre.
 
     Returns:
         The float32 volume, in the sinogram's unit per length.
@@ -55,17 +59,87 @@ def fbp(
     1.0
     """
     scan, sinogram = scan_for(backend, geometry), backend.data("sinogram", sinogram)
-    volume = fbp_of_views(
-        backend, sinogram, scan, blocks.EVERYTHING, filter, weighting, cutoff, extrapolate
-    )
+    options = filter, weighting, cutoff, extrapolate, antialias
+    volume = fbp_of_views(backend, sinogram, scan, blocks.EVERYTHING, *options)
     advice.on_sinogram(backend, sinogram, volume)
     return volume
+
+
+def fbp_of_views(
+    backend: Backend,
+    sinogram: Array,
+    scan: Scan,
+    views: slice,
+    filter: Any,
+    weighting: str,
+    cutoff: float,
+    extrapolate: bool,
+    antialias: bool,
+) -> Array:
+    """Returns what some of a scan's views add to its volume. `sinogram` holds those alone."""
+    if wedges := wedges_of(scan, weighting, extrapolate):
+        held = np.empty((len(wedges), len(wedges[0].helix.order[views])))
+        batch = Batch(backend, "sinogram", sinogram, scan, held)
+        options = filter, cutoff, antialias
+        volume = fbp_of_helices(backend, batch.data, scan, wedges, views.start or 0, options)
+        return batch.restore("volume", volume)
+    plan = plan_for(scan, weighting, extrapolate, antialias)
+    measured, *virtual = plan.view_sets
+    batch = Batch(backend, "sinogram", sinogram, scan, blocks.cut(measured.vectors, views))
+    advise(backend, scan, batch.data)
+    filtering = Filtering(backend, plan, filter, cutoff)
+    total = _backproject_filtered(backend, filtering, batch.data, measured.of_views(views))
+    for each in virtual:
+        copies = copy_views(backend, batch.data, each, views.start or 0)
+        total = total + _backproject_filtered(backend, filtering, copies, each)
+    return batch.restore("volume", total)
+
+
+def _backproject_filtered(xp: Backend, filtering: Filtering, data: Array, views: Views) -> Array:
+    """Takes all views at once, unless their margins would make them larger than the data."""
+    settings, (items, count) = filtering.settings, data.shape[:2]
+
+    def of_group(piece: Array, run: Run, shared: tuple[Views, Array]) -> Array:
+        some, factor = shared
+        filtered = filtering.in_blocks(piece, some.of_views(run, xp), factor)
+        operator = Operator.VOXEL_BACKPROJECT
+        return projector.apply(xp, operator, filtered, some.vectors, settings, run)
+
+    room = blocks.LEAST_BYTES + blocks.float_bytes(*data.shape)
+    room += blocks.float_bytes(items, *settings.volume_shape)
+    if blocks.sums_cheaply(xp, settings.volume_shape, data):
+        room = blocks.LEAST_BYTES + blocks.float_bytes(*data.shape) // 4
+    view_bytes = blocks.float_bytes(items, *settings.detector_shape)
+    size = blocks.views_per_block(xp, count, view_bytes, room)
+    loop = blocks.Loop(
+        of_group, count, size and -(-size // 2), writes=None, is_linear=filtering.is_linear
+    )
+    return loop(xp, data, (views, filtering.convolution.factor), filtering.learnable)
+
+
+def copy_views(xp: Backend, data: Array, virtual: Views, first: int = 0) -> Array:
+    """Returns the data of virtual views. Those that copy a view that is not at hand are zero."""
+    grouped = by_geometry(xp, data, virtual.vectors)
+    geometries, items, views, *_ = xp.sizes(grouped)
+    wanted = xp.indices(virtual.source) - first
+    held, count = clip(xp, wanted, 0, views - 1), xp.sizes(wanted)[1]
+    copies = xp.pick(grouped, xp.broadcast_to(held[:, None], [geometries, items, count]))
+    is_held = (abs(wanted - held) < 1)[:, None, :, None, None]
+    copies = xp.where(is_held, copies, xp.zeros_like(copies))
+    return xp.reshape(copies, [geometries * items, *xp.sizes(copies)[2:]])
+
+
+def advise(backend: Backend, scan: Scan, data: Array) -> None:
+    advice.on_scan(scan)
+    if lacks(scan):
+        is_at_hand = backend.is_eager() and not backend.is_on_gpu()
+        on_unmeasured_lines(scan, backend.known(data) if is_at_hand else None)
 
 
 def filter_response(
     filter: str, geometry: Geometry, weighting: str = "auto", *, cutoff: float = 1.0
 ) -> np.ndarray:
-    """A named filter as the float32 array that `fbp` takes for this geometry and weighting.
+    """Returns a named filter as the float32 array that `fbp` takes for this geometry and weighting.
 
     Its entries are the gains at equally spaced frequencies from 0 to 0.5 cycles per detector pixel.
     Ram-Lak's gain is close to the frequency itself. The arguments are those of `fbp`.
@@ -79,55 +153,7 @@ def filter_response(
     lags = scan.detector_shape[-1]
     if not wedges_of(scan, weighting):
         plan = plan_for(scan, weighting)
-        columns = plan.settings.detector_shape[1]
         # A scan with tensors in it may come to need the widest margin.
         may_change = not scan.is_constant and weighting in ("auto", "displaced")
-        lags = columns + (columns if may_change else plan.margin)
+        lags = 2 * plan.settings.detector_shape[1] if may_change else plan.lags
     return filters.named_response(filter, lags, filters.check_cutoff(cutoff)).astype(np.float32)
-
-
-def checked_plan(scan: Scan, weighting: str, extrapolate: bool) -> Plan:
-    """The plan, after any warnings about the scan."""
-    plan = plan_for(scan, weighting, extrapolate)
-    advice.on_scan(scan)
-    warn_of_doubts(scan)
-    return plan
-
-
-def fbp_of_views(
-    backend: Backend,
-    sinogram: Any,
-    scan: Scan,
-    views: slice,
-    filter: Any,
-    weighting: str,
-    cutoff: float,
-    extrapolate: bool,
-) -> Array:
-    """What some of a scan's views add to its reconstruction. `sinogram` holds those alone."""
-    if wedges := wedges_of(scan, weighting, extrapolate):
-        held = np.empty((len(wedges), len(wedges[0].helix.order[views])))
-        batch = Batch(backend, "sinogram", sinogram, scan, held)
-        total = fbp_of_helices(backend, batch.data, scan, wedges, views.start or 0, filter, cutoff)
-        return batch.restore("volume", total)
-    plan = checked_plan(scan, weighting, extrapolate)
-    measured = plan.measured.of_views(views)
-    batch = Batch(backend, "sinogram", sinogram, scan, measured.vectors)
-    filtering = Filtering(backend, plan, filter, cutoff)
-    total = sum_of_views(backend, plan, filtering, batch.data, measured)
-    if plan.stand_ins is not None:
-        copies = _copy_views(backend, batch.data, plan.stand_ins, views.start or 0)
-        total = sum_of_views(backend, plan, filtering, copies, plan.stand_ins, total)
-    return batch.restore("volume", total)
-
-
-def _copy_views(xp: Backend, data: Array, stand_ins: Views, first: int) -> Array:
-    """The stand-ins' data, from views that start at `first`. Copies of other views are zero."""
-    grouped = by_geometry(xp, data, stand_ins.vectors)
-    geometries, items, views, *_ = xp.sizes(grouped)
-    wanted = xp.indices(stand_ins.source) - first
-    held, count = clip(xp, wanted, 0, views - 1), wanted.shape[1]
-    copies = xp.pick(grouped, xp.broadcast_to(held[:, None], [geometries, items, count]))
-    is_held = (abs(wanted - held) < 1)[:, None, :, None, None]
-    copies = xp.where(is_held, copies, xp.zeros_like(copies))
-    return xp.reshape(copies, [geometries * items, *xp.sizes(copies)[2:]])

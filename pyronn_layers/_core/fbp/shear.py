@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .. import blocks
 from ..algebra import centred, clip
 from ..arrays import Array, Arrays
 from ..geometry import views
@@ -24,6 +25,7 @@ def resample(xp: Arrays, data: Array, shear: Shear, sign: float) -> Array:
     last row it repeats them, as an object that is taller than the beam goes on there.
     """
     *leading, rows, columns = xp.sizes(data)
+    shear = blocks.map_arrays(xp.float32, shear)
     shift = sign * heights(xp, shear, xp.float32(centred(columns)))[:, None, :, None]
     whole = xp.floor(xp.stop_gradient(shift))
     # A column moves as one, so its four taps are four stretches of the same longer column.

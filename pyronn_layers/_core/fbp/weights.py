@@ -11,63 +11,65 @@ from ..algebra import centred
 from ..arrays import NUMPY, Array, Arrays
 from ..blocks import EVERYTHING
 from .rays import Rays, cosine_weights, fan_angles
-from .shares import Shares
+from .redundancy import General, Shares
 
-# Entries. A larger factor is computed anew for each block of views; shares cost more than cosines.
-_MOST_COSINES, _MOST_SHARES = 2**18, 2**21
-_MOST_PRODUCTS = 2**14  # a call this small is bound by its number of ops
+_LARGEST_TABLE = 2**21  # entries. Larger factors are computed anew for each block of views.
+_LARGEST_PRODUCT = 2**14  # A call this small is bound by its number of operations.
 
 
 class Weights(NamedTuple):
-    """The product of two factors. A constant scan keeps each as a table, if that is small."""
+    """A constant scan keeps its factors as `tables`, if they are small."""
 
-    rays: Rays | None  # None once the tables hold everything
+    rays: Rays | None
     shares: Shares | None
-    cosine_table: Array | None = None  # `[geometries, views or 1, v or 1, u or 1]`
-    share_table: Array | None = None
+    tables: tuple[Array, ...] = ()
 
-    def of_views(self, views: slice) -> Weights:
-        return blocks.map_arrays(lambda array: blocks.cut(array, views), self)
-
-    def at(self, xp: Arrays, shape: tuple[int, ...], rows: slice) -> Array:
-        """float32, to broadcast against `[geometries, view, v, u]` for some rows of a detector."""
-        factors = self._factors(xp, shape, rows)
-        return factors[0] * factors[1] if len(factors) == 2 else factors[0]
+    def apply(self, xp: Arrays, data: Array, shape: tuple[int, ...], rows: slice) -> Array:
+        """Weights `[geometries, items, view, v, u]`, which holds some rows of a detector."""
+        share, *others = (each[:, None] for each in self._factors(xp, shape, rows))
+        if len(others) < 2:
+            return data * (share * others[0] if others else share)
+        cosine, level, slope, by_level, by_slope = others
+        level, slope = (xp.sum(data * each, axis=-1, keepdims=True) for each in (level, slope))
+        return (data * share + level * by_level + slope * by_slope) * cosine
 
     def _factors(self, xp: Arrays, shape: tuple[int, ...], rows: slice) -> list[Array]:
-        cosines, shares = (
-            table
-            if table is None
-            else xp.float32(table[:, :, rows if table.shape[2] > 1 else EVERYTHING])
-            for table in (self.cosine_table, self.share_table)
-        )
-        if self.rays is not None:
-            rays = blocks.map_arrays(xp.float32, self.rays)
-            v, u = xp.float32(centred(shape[0])[rows]), xp.float32(centred(shape[1]))
-            if cosines is None:
-                cosines = cosine_weights(xp, rays, v, u)
-            if self.shares is not None:
-                fan = fan_angles(xp, rays, v, u) if self.shares.need_fan_angles() else None
-                shares = blocks.map_arrays(xp.float32, self.shares).at(xp, fan)
-        return [factor for factor in (cosines, shares) if factor is not None]
+        """Returns float32 arrays of shape `[geometries, views or 1, v or 1, u or 1]`."""
+        if self.rays is None or self.shares is None:
+            return [xp.float32(x[:, :, rows] if x.shape[2] > 1 else x) for x in self.tables]
+        rays, shares = blocks.map_arrays(xp.float32, (self.rays, self.shares))
+        v, u = xp.float32(centred(shape[0])[rows]), xp.float32(centred(shape[1]))
+        fan = fan_angles(xp, rays, v, u) if any(shares[1:]) else None
+        factors = [shares.at(xp, fan), cosine_weights(xp, rays, v, u)]
+        if shares.general is not None and shares.general.widening:
+            factors += _wider_fade(xp, shares.general, fan)
+        return factors
 
     def tabulated(self, shape: tuple[int, ...], views: int) -> Weights:
-        """The same weights of a constant scan, with what is small computed once and for all."""
-        assert self.rays is not None and self.shares is not None
         # Two views and two rows show along which axes each factor varies.
-        samples = self.of_views(slice(0, 2))._factors(NUMPY, shape, slice(0, 2))
-        sizes = [
+        first = blocks.map_arrays(lambda array: blocks.cut(array, slice(0, 2)), self)
+        sizes = np.array([
             np.where(np.array(sample.shape) > 1, [len(sample), views, *shape], 1)
-            for sample in samples
-        ]
-        if np.maximum(*sizes).prod() <= _MOST_PRODUCTS:
-            return Weights(None, None, self.at(NUMPY, shape, EVERYTHING))
-        cosines, shares = sizes[0].prod() <= _MOST_COSINES, sizes[1].prod() <= _MOST_SHARES
-        weights = self
-        if cosines:
-            table = self._replace(shares=None).at(NUMPY, shape, EVERYTHING)
-            weights = weights._replace(cosine_table=table)
-        if shares:
-            table = self._replace(cosine_table=np.ones((1, 1, 1, 1))).at(NUMPY, shape, EVERYTHING)
-            weights = weights._replace(shares=None, share_table=table)
-        return weights._replace(rays=None) if cosines and shares else weights
+            for sample in first._factors(NUMPY, shape, slice(0, 2))
+        ])  # fmt: skip
+        if sizes.prod(1).sum() > _LARGEST_TABLE:
+            return self
+        tables = self._factors(NUMPY, shape, EVERYTHING)
+        if len(tables) == 2 and sizes.max(0).prod() <= _LARGEST_PRODUCT:
+            tables = [tables[0] * tables[1]]
+        return Weights(None, None, tuple(tables))
+
+
+def _wider_fade(xp: Arrays, rule: General, fan: Array) -> list[Array]:
+    """Returns the factors that fit a line to each row's overlap, and give that line a wider fade.
+
+    A fade over a narrow overlap aliases if the views are few. Opposite views agree on the line, so
+    its fade can reach beyond the short edge, and only the small rest of the row fades steeply.
+    """
+    place = fan / (xp.maximum(rule.overlap, 0.0) + 0.99 * rule.pixel)
+    level = xp.maximum(1.0 - place**2, 0.0)
+    level = level / (xp.sum(level, axis=-1, keepdims=True) + 1e-6)
+    place = place - xp.sum(level * place, axis=-1, keepdims=True)
+    slope = level * place / (xp.sum(level * place**2, axis=-1, keepdims=True) + 1e-4)
+    change = rule.widened(xp, fan)
+    return [level, slope, change, change * place]

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import blocks
-from ..fbp.helical import wedges_of
 from ..fbp.helical.rebinning import Rebinning
+from ..fbp.helical.reconstruction import wedges_of
 from ..geometry import Scan
 from ..kernels import Operator
 from . import stores
@@ -21,13 +20,13 @@ class HelicalJob(Job):
     """Its blocks are runs of wedges, each with all of its rows."""
 
     def _prepare(
-        self, scan: Scan, filter: Any, weighting: str, cutoff: float, extrapolate: bool
+        self, scan: Scan, filter: Any, weighting: str, cutoff: float, *flags: bool
     ) -> None:
-        (wedges,) = wedges_of(scan, weighting, extrapolate) or []
+        (wedges,) = wedges_of(scan, weighting, flags[0]) or []
         self._wedges = wedges
         self.volume_shape, (self._rows, self.columns) = scan.settings[:2]
         self.view_sets = [wedges]
-        self._rebinning = Rebinning(self._backend, wedges, filter, cutoff, ROWS_AT_ONCE)
+        self._rebinning = Rebinning(self._backend, wedges, filter, cutoff, flags[1], ROWS_AT_ONCE)
         angles, fan = wedges.helix.angles, np.ptp(wedges.helix.fan_angles)
         in_fan = np.searchsorted(angles, angles + fan) - np.arange(len(angles))
         self._most_in_fan = int(in_fan.max()) + 2
@@ -37,7 +36,8 @@ class HelicalJob(Job):
         backend, wedges, run = self._backend, self._wedges, self._seeing(slices, block)
         if not run:
             return np.zeros(self.shape_of(slices), np.float32)
-        filtered = self._rebinning(backend.float32(data[None]), self._places(block), run)
+        start, factor = self._places(block).start, self._rebinning.convolution.factor
+        filtered = self._rebinning(backend.float32(data[None]), start, np.array(run), factor)
         vectors, settings = wedges.vectors(np.array(run), slices), wedges.settings(slices)
         volume = backend.apply(Operator.VOXEL_BACKPROJECT, filtered, vectors, settings)
         return backend.to_numpy(volume)[0]
@@ -46,7 +46,7 @@ class HelicalJob(Job):
         """Each wedge adds the views that the next one no longer needs."""
         first, last = self._places(block).start, self._wedges.seeing(slices).stop - 1
         for wedge in self._seeing(slices, block):
-            own, following = (self._rebinning.places(range(k, k + 1)) for k in (wedge, wedge + 1))
+            own, following = (range(*self._wedges.places(k, k)) for k in (wedge, wedge + 1))
             for place in own if wedge == last else own[: following.start - own.start]:
                 checksum = zlib.crc32(data[place - first].tobytes(), checksum)
         return checksum
@@ -56,7 +56,7 @@ class HelicalJob(Job):
         return range(max(block.run.start, seeing.start), min(block.run.stop, seeing.stop))
 
     def _places(self, block: Block) -> range:
-        return self._rebinning.places(range(block.run.start, block.run.stop))
+        return range(*self._wedges.places(block.run.start, block.run.stop - 1))
 
     def read(self, block: Block) -> np.ndarray:
         def read(first: int, last: int) -> np.ndarray:
@@ -78,10 +78,7 @@ class HelicalJob(Job):
         return self._most_in_fan * self._read_bytes() + self._rebinning.convolution.fixed_bytes()
 
     def view_bytes(self, rows: Any) -> Any:
-        """Its views, four arrays while it is interpolated, their indices, and the filter's."""
-        columns = len(self._wedges.helix.fan_angles)
-        own = 4 * self._rebinning.view_bytes() + blocks.float_bytes(24, columns)
-        own += (self._rows + self._wedges.padding) * self._rebinning.convolution.row_bytes()
+        own = self._rebinning.wedge_bytes()
         return np.sign(rows) * math.ceil(own + self._views_per_wedge * self._read_bytes())
 
     def _read_bytes(self) -> int:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import blocks, projector
+from .. import advice, blocks, projector
 from ..arrays import NUMPY
 from ..backend import Backend
 from ..fbp.filtering import Filtering
-from ..fbp.plan import Views
-from ..fbp.reconstruction import checked_plan
+from ..fbp.plan import Views, plan_for
 from ..fbp.shear import heights
+from ..fbp.unmeasured import lacks, on_unmeasured_lines
 from ..geometry import Scan, views
 from ..geometry.config import write_config
 from ..geometry.shadows import pixels_between, shadow
@@ -26,7 +26,7 @@ ROWS_AT_ONCE = 256  # in the filter's product
 
 
 class Block(NamedTuple):
-    views: Any  # the scan's measured ones, their stand-ins, or a helix's wedges
+    views: Any  # the scan's measured ones, virtual ones, or a helix's wedges
     run: slice  # of those
     rows: slice  # that the run needs
 
@@ -42,24 +42,29 @@ class Job:
         filter: Any,
         weighting: str,
         cutoff: float,
-        extrapolate: bool,
+        *flags: bool,
     ) -> None:
+        """`flags` are `extrapolate` and `antialias`."""
         self._backend, self._sinogram = backend, sinogram
-        self._prepare(scan, filter, weighting, cutoff, extrapolate)
+        self._prepare(scan, filter, weighting, cutoff, *flags)
         stores.read(sinogram, *(slice(0, min(size, 2)) for size in scan.sinogram_shape))
         if not isinstance(filter, str):
             filter = backend.to_numpy(backend.data("filter", filter)).tolist()
-        arguments = write_config(scan), filter, weighting, float(cutoff), extrapolate
+        arguments = write_config(scan), filter, weighting, float(cutoff), *flags
         self.digest = hashlib.sha256(repr(arguments).encode()).hexdigest()  # of all but the data
 
     def _prepare(
-        self, scan: Scan, filter: Any, weighting: str, cutoff: float, extrapolate: bool
+        self, scan: Scan, filter: Any, weighting: str, cutoff: float, *flags: bool
     ) -> None:
-        self._plan = plan = checked_plan(scan, weighting, extrapolate)
+        self._plan = plan = plan_for(scan, weighting, *flags)
         self.volume_shape, (self._rows, self.columns) = plan.settings[:2]
-        self.view_sets: list[Any] = [
-            each for each in (plan.measured, plan.stand_ins) if each is not None
-        ]
+        self.view_sets: list[Any] = plan.view_sets
+        advice.on_scan(scan)
+        if lacks(scan):
+            count, *detector = scan.sinogram_shape
+            for view in range(0, count, -(-count // 8)):
+                whole = slice(view, view + 1), *(slice(0, size) for size in detector)
+                on_unmeasured_lines(scan, stores.read(self._sinogram, *whole))
         self._filtering = Filtering(self._backend, plan, filter, cutoff, ROWS_AT_ONCE)
 
     def shape_of(self, slices: slice) -> tuple[int, ...]:
@@ -68,11 +73,13 @@ class Job:
     def contribution(self, slices: slice, block: Block, data: np.ndarray) -> np.ndarray:
         """`data` is what `read` gives."""
         backend, some = self._backend, block.views.of_views(block.run)
-        filtered = self._filtering(backend.float32(data[None]), some, block.rows)
+        factor = self._filtering.convolution.factor
+        filtered = self._filtering(backend.float32(data[None]), some, factor, block.rows)
         vectors = self._vectors(some, slices)
         vectors[:, :, 1] += middle_of(block.rows, self._rows) * vectors[:, :, 3]
-        settings = self._filtering.settings(block.rows.stop - block.rows.start)
-        settings = settings._replace(volume_shape=self.shape_of(slices))
+        settings = self._filtering.settings._replace(
+            volume_shape=self.shape_of(slices), detector_shape=tuple(filtered.shape[2:])
+        )
         volume = projector.apply(backend, Operator.VOXEL_BACKPROJECT, filtered, vectors, settings)
         return backend.to_numpy(volume)[0]
 
@@ -107,7 +114,7 @@ class Job:
         """For each view, the start and the stop of the rows that some slices are taken from."""
         half = (np.array(self.shape_of(slices)[::-1]) - 1) / 2
         low, high = shadow(self._vectors(some, slices)[0], half, self._plan.settings)
-        spare = 1.0
+        spare = 1.0 if some.shadow.height is None else 1.5 + some.shadow.height.max() / 2
         if some.shear is not None:  # a curved detector is sheared there and back
             columns = np.linspace(-0.5, 0.5, 9) * self._filtering.width
             moves = abs(heights(NUMPY, some.shear, columns)[0]).max(-1)

@@ -17,7 +17,7 @@ import numpy as np
 from .. import advice, heap
 from .. import progress as bars
 from ..backend import Backend
-from ..fbp.helical import wedges_of
+from ..fbp.helical.reconstruction import wedges_of
 from ..geometry import Geometry, scan_of
 from . import overlap, stores
 from .helical import HelicalJob
@@ -37,6 +37,7 @@ def fbp_in_slabs(
     weighting: str = "auto",
     cutoff: float = 1.0,
     extrapolate: bool = False,
+    antialias: bool = True,
     progress: bool = False,
 ) -> Any:
     """`fbp` of one 3D scan, from one array-like into another, within a memory budget.
@@ -56,6 +57,7 @@ def fbp_in_slabs(
         weighting: As for `fbp`.
         cutoff: As for `fbp`.
         extrapolate: As for `fbp`.
+        antialias: As for `fbp`.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -83,7 +85,7 @@ def fbp_in_slabs(
     stores.check_shape("out", out, scan.volume_shape)
     scan = scan.snapshot()
     kind = HelicalJob if wedges_of(scan, weighting, extrapolate) else Job
-    job = kind(backend, sinogram, scan, filter, weighting, cutoff, extrapolate)
+    job = kind(backend, sinogram, scan, filter, weighting, cutoff, extrapolate, antialias)
     slabs = schedule(job, budget, backend.free_device_bytes(), out)
     overlap.check_apart(out, sinogram, budget)
 

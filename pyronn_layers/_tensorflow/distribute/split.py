@@ -94,6 +94,7 @@ class ViewSplit:
         *,
         cutoff: float = 1.0,
         extrapolate: bool = False,
+        antialias: bool = True,
     ) -> tf.Tensor:
         """Like `pl.fbp`."""
         backend, replicas = backends.current(), self._replicas
@@ -103,7 +104,8 @@ class ViewSplit:
             filters = replicas.copies(backend.data("filter", filter))
 
         def of_share(share: tf.Tensor, scan: Scan, views: slice, filter: Any) -> tf.Tensor:
-            return fbp_of_views(backend, share, scan, views, filter, weighting, cutoff, extrapolate)
+            options = filter, weighting, cutoff, extrapolate, antialias
+            return fbp_of_views(backend, share, scan, views, *options)
 
         shares = self._measured(system, sinogram)
         return replicas.total(

@@ -54,6 +54,31 @@ def test_a_wide_ellipse_has_its_value(kind, name, radii, centre):
     assert continued < 0.03 and continued < plain / 3
 
 
+@pytest.mark.parametrize("columns", [128, 512])
+@pytest.mark.parametrize(
+    "head",
+    [
+        pl.phantoms.shepp_logan(),
+        pl.phantoms.Phantom([2, -1], [[0, 0]] * 2, [[0.72, 0.92], [0.66, 0.86]]),
+    ],
+    ids=["Shepp and Logan's", "water in a skull"],
+)
+def test_a_head_that_is_cut_anywhere_gets_no_worse(head, columns):
+    whole = scan("fan", circle(90), columns, size=32, detector_spacing=1.6 * 128 / columns)
+    sinogram = head.sinogram(whole)
+    expected = pl.fbp(sinogram, whole)
+    for cut in np.array([6, 7, 8, 9, 11, 14, 22, 36]) * columns // 128:
+        narrow = whole.replace(detector_shape=columns - 2 * cut)
+        inside = Rod(field_radius(narrow)).inside(narrow)
+        plain, continued = (
+            np.linalg.norm(
+                (pl.fbp(sinogram[:, cut:-cut], narrow, extrapolate=x) - expected)[inside]
+            )
+            for x in (False, True)
+        )
+        assert continued <= plain, cut
+
+
 def test_noise_and_structure_do_not_undo_it():
     geometry = scan("fan", circle(360), 120, size=64)
     whole = geometry.replace(detector_shape=240)

@@ -19,9 +19,29 @@ def from_vectors(geometry, vectors):
 
 
 def assert_uniform(geometry, *shape):
-    volume = pl.fbp(ellipsoid(*shape).sinogram(geometry), geometry)
+    volume = pl.fbp(ellipsoid(*shape).sinogram(geometry), geometry, antialias=False)
     errors = errors_inside(volume, geometry, *shape)
     assert abs(errors.mean()) < 0.01 and np.sqrt(np.mean(errors**2)) < 0.02
+
+
+@pytest.mark.parametrize("feed", [0.3, -0.9, 1.4])
+@pytest.mark.parametrize("detector", ["curved", "flat"])
+def test_the_accuracy_that_the_manual_states(feed, detector):
+    """The ellipsoid fills the field, and is 190 mm long."""
+    geometry = helix(feed, detector, (6, 32, 32), (64, 184), 120, 24.0)
+    radii = (0.95, 0.9, 190 / 24)
+    volume = pl.fbp(ellipsoid(radii).sinogram(geometry), geometry)
+    errors = errors_inside(volume, geometry, np.multiply(radii, 0.85))
+    assert abs(errors.mean()) < 0.001 and np.sqrt(np.mean(errors**2)) < 0.002
+
+
+def test_a_slow_helix_from_vectors_is_no_circle():
+    geometry = helix(0.1, "flat", (16, 16, 16), (16, 46), 48, 40.0)
+    geometry = geometry.replace(angles=geometry.angles[geometry.angles.size // 2 - 108 :][:216])
+    geometry = geometry.replace(volume_shape=(12, 16, 16))
+    free = from_vectors(geometry, geometry.vectors)
+    volume = pl.fbp(ellipsoid((0.8, 0.8, 100)).sinogram(free), free)
+    assert abs(volume[:, 6:10, 6:10] - 1).max() < 0.01
 
 
 @pytest.mark.parametrize("detector", ["curved", "flat"])

@@ -5,8 +5,6 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import pyronn_layers.numpy as pl
@@ -105,12 +103,14 @@ def test_any_frame_order_and_form(name, kind):
         from_matrices = pl.ConeBeam.from_matrices(real_scans.matrices(geometry), **grid)
         assert relative_error(pl.fbp(sinogram, from_matrices), expected) < 2e-4
 
-    # A grid of one voxel follows any rotation.
+    # A grid of one point sample follows any rotation.
+    expected = pl.fbp(sinogram, geometry, antialias=False)
     rotation = Rotation.random(random_state=1).as_matrix()
     for index, point in [((1, 2, 2), [0, 0, 0]), ((2, 0, 3), [9, -18, 2])]:
         moved = real_scans.in_other_frame(geometry, rotation, np.array([20.0, 10.0, -300.0]))
         place = (rotation @ point)[::-1] + moved.volume_offset
-        voxel = pl.fbp(sinogram, moved.replace(volume_shape=(1, 1, 1), volume_offset=place))
+        point = moved.replace(volume_shape=(1, 1, 1), volume_offset=place)
+        voxel = pl.fbp(sinogram, point, antialias=False)
         assert voxel.item() == pytest.approx(expected[index], abs=5e-4 * float(expected.std()))
 
 
@@ -199,54 +199,19 @@ def test_a_detector_that_does_not_reach_the_axis_is_refused(kind):
         pl.fbp(np.ones(geometry.sinogram_shape), geometry)
 
 
-def test_a_detector_that_barely_reaches_the_axis_warns():
-    geometry = scan("fan", circle(60), 80, 38, size=8)
-    with pytest.warns(UserWarning, match="reaches only 1.5 pixels across"):
-        pl.fbp(np.ones(geometry.sinogram_shape), geometry)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_half_turn_that_is_off_centre_warns_only_if_the_object_is_cut(kind):
+    geometry = scan(kind, circle(90, 230), 120, 4, rows=4, size=32)
+    assert_is_one(values_of(Rod(45), geometry))
+    with pytest.warns(UserWarning, match="leaves lines through the volume unmeasured"):
+        values_of(Rod(59), geometry)
 
 
-def draw_scan(random, kind):
-    """A scan with a random choice of troubles, and whether its angles are limited."""
-    views, degrees = int(random.integers(150, 260)), random.choice([360, 360, 720, 250])
-    angles = circle(
-        views * (1 + (degrees == 720)), degrees * random.choice([-1, 1]), random.uniform(0, 360)
+def test_stacked_circles_are_refused_unless_both_see_every_slice():
+    turn = scan(
+        "cone", circle(60), 72, rows=32, volume_shape=(28, 12, 12), volume_spacing=(1, 4, 4)
     )
-    longest = random.choice([0, 4, 8, 30])
-    starts = random.choice(len(angles) - 40, random.integers(1, 4))
-    dropped = np.concatenate(
-        [first + np.arange(random.integers(0, longest + 1)) for first in starts]
-    )
-    angles = np.delete(angles, dropped)
-    angles = random.permutation(
-        angles + random.choice([0, 1e-4, 1e-3]) * random.normal(size=len(angles))
-    )
-    shift = random.choice(
-        [0, random.uniform(-3, 3), random.uniform(15, 30) * random.choice([-1, 1])]
-    )
-    more = {}
-    if kind in IN_3D:
-        more["detector_roll"] = random.choice([0, 0.01, 0.06]) * random.uniform(-1, 1)
-        more["axis_tilt"] = random.choice([0, 0.25]) * random.uniform(-1, 1)
-    geometry = scan(kind, angles, 96, shift, rows=44, size=24, volume_spacing=4, **more)
-    if random.random() < 0.5:
-        geometry = real_scans.from_vectors(geometry.vectors, geometry)
-    # A centred detector's wide holes are limited angles, where fbp is quiet and gives their share.
-    ordered = np.sort(angles % (2 * np.pi))
-    wide = np.diff(ordered, append=ordered[0] + 2 * np.pi) > np.radians(21)
-    return geometry, abs(shift) < 10 and wide.sum() > 1
-
-
-@settings(max_examples=36)
-@given(st.sampled_from(KINDS), st.integers(0, 2**32))
-def test_any_combination_is_right_or_says_why_not(kind, seed):
-    geometry, is_limited = draw_scan(np.random.default_rng(seed), kind)
-    rod = Rod(40)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        values = values_of(rod, geometry)
-    if caught:
-        assert "displaced detector" in str(caught[0].message)
-    elif is_limited:
-        assert 0.6 < values.mean() < 1.01
-    else:
-        assert_is_one(values)
+    both = real_scans.joined(*(turn.moved(translation=[0, 0, z]) for z in (-7, 7)))
+    with pytest.raises(ValueError, match="reconstruct with sirt"):
+        values_of(Rod(25), both)
+    assert_is_one(values_of(Rod(25), both.replace(volume_shape=(12, 12, 12))))

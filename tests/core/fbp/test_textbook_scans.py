@@ -5,8 +5,6 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pyronn_layers.numpy as pl
-from pyronn_layers._core.fbp.plan import plan_for
-from pyronn_layers._core.geometry import scan_of
 from tests.support import (
     Gaussian,
     cell_centres,
@@ -189,8 +187,9 @@ def test_a_displaced_detector_sees_a_wide_object(kind, turn, side):
     )
     geometry = geometry.replace(detector_offset=side * 45 * geometry.detector_spacing)
     sinogram, inside = ball(geometry, 42)
-    assert plan_for(scan_of(geometry), "auto").weighting == "displaced"
-    np.testing.assert_allclose(pl.fbp(sinogram, geometry)[inside], 1, atol=0.01)
+    for weighting in ("auto", "displaced"):
+        image = pl.fbp(sinogram, geometry, weighting=weighting)
+        np.testing.assert_allclose(image[inside], 1, atol=0.01)
     assert abs(pl.fbp(sinogram, geometry, weighting="uniform")[inside] - 1).max() > 0.5
 
 
@@ -215,7 +214,10 @@ def test_a_displaced_cone(detector, turn):
 
 def test_the_weighting_can_be_overridden():
     short, full = planar("flat", ANGLES["short"]), planar("flat", circle(180))
-    assert [plan_for(scan_of(g), "auto").weighting for g in (short, full)] == ["parker", "uniform"]
+    for geometry, name in ((short, "parker"), (full, "uniform")):
+        centred = geometry.replace(detector_offset=0.0)
+        y = noise(*centred.sinogram_shape)
+        assert relative_error(pl.fbp(y, centred), pl.fbp(y, centred, weighting=name)) < 1e-5
     assert error_of(short, weighting="uniform") > 0.02
     assert error_of(full, weighting="parker") < 0.005
     assert error_of(full, weighting="displaced") < 0.005
@@ -287,7 +289,7 @@ def test_a_cutoff_ends_the_window(name, frequency, gains):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"filter": "ramp"}, "filter must be one of 'ram-lak', .* got 'ramp'"),
+        ({"filter": "sharp"}, "filter must be one of 'ram-lak', .* got 'sharp'"),
         (
             {"filter": np.ones(23)},
             r"filter must be a name, or a response .* above 23 .* got shape \[23\]",

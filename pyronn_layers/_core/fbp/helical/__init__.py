@@ -3,7 +3,3 @@
 `helix` recognises the scan. `wedges` chooses the views to rebin it to, whose rays are parallel seen
 along z. `rebinning` makes and filters them, and `reconstruction` has the kernels back project them.
 """
-
-from .reconstruction import fbp_of_helices, wedges_of
-
-__all__ = ["fbp_of_helices", "wedges_of"]

@@ -10,7 +10,6 @@ from ...algebra import centred
 from ...arrays import NUMPY
 from ...geometry import Scan, views
 from ..orbit import USE_SOLVERS
-from ..survey import Survey
 
 _TOLERANCE = 0.05  # pixels, by which a ray may miss its place
 
@@ -40,11 +39,9 @@ def find_helices(scan: Scan, extension: int) -> list[Helix] | None:
         helices = list(fits)
     except ValueError:
         return None
-    try:
-        Survey(scan, "uniform")
-    except ValueError:
-        return helices
-    return None  # it rises so little that it passes for a circle
+    # A source that rises by under two rows in all passes for a circle.
+    rises = [abs(each.rise * np.ptp(each.angles) / each.row_step) for each in helices]
+    return helices if max(rises) > 2 else None
 
 
 def _require(condition: np.ndarray | np.bool_ | bool, expected: str, came: str) -> None:

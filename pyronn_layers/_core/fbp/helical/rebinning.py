@@ -1,18 +1,20 @@
-"""From measured views to the filtered wedges that the kernels back project."""
+"""Turns a helical scan's views into the filtered wedges that the kernels back project."""
 
 from __future__ import annotations
 
-import copy
+import functools
 from typing import Any
 
 import numpy as np
 
-from ...algebra import centred
-from ...arrays import Array
-from ...backend import Backend
+from ... import blocks, checks, tensors
+from ...algebra import centred, clip
+from ...arrays import NUMPY, Array, Arrays
+from ...backend import Backend, Run
+from ..antialiasing import Shadow, average_rows
 from ..convolution import Convolution
-from ..extrapolation import extrapolate
 from ..filters import kernel_of
+from ..truncation import extrapolate
 from .wedges import Wedges
 
 
@@ -20,79 +22,129 @@ class Rebinning:
     """Wedges with a filter, for the length of one call.
 
     Each column is interpolated between views, and then each wedge between columns. Rows keep their
-    numbers, so with v as the last axis both steps move whole runs of memory.
+    numbers, so with v as the last axis both steps move whole runs of memory. `held` are the first
+    and the number of the views at hand; all others count as zero.
     """
 
     def __init__(
-        self, backend: Backend, wedges: Wedges, filter: Any, cutoff: float, rows_at_once: int = 0
+        self,
+        backend: Backend,
+        wedges: Wedges,
+        filter: Any,
+        cutoff: float,
+        antialias: bool,
+        rows_at_once: int = 0,
+        held: tuple[int, float] = (0, np.inf),
     ) -> None:
         self._backend, self._wedges, helix = backend, wedges, wedges.helix
-        columns, kept = len(wedges.fan_angles), wedges.kept
-        lags = kept.stop - kept.start
-        kernel = kernel_of(backend, filter, lags, None, cutoff, columns - lags)
-        self.convolution = Convolution(backend, kernel, columns, 0, rows_at_once)
+        self._learnable = tensors.holds_tensor(filter)
+        self._shadow = shadow = wedges.shadow() if checks.flag("antialias", antialias) else Shadow()
+        columns, lags = len(wedges.fan_angles), wedges.kept.stop - wedges.kept.start
+        kernel = kernel_of(backend, filter, lags, cutoff, length=columns, shadow=shadow)
+        self.convolution = Convolution(backend, kernel, columns, 0, shadow, rows_at_once)
+
+        views = helix.order - held[0]
+        self._is_held = (views >= 0) & (views < held[1])
+        self._views, self._places = views[self._is_held], np.flatnonzero(self._is_held)
+        self.needed = wedges.needed(self._places)
 
         sign = np.sign(wedges.column_step)
-        column, fraction = _between(sign * wedges.fan_angles, sign * helix.fan_angles)
+        column, fraction = _between(NUMPY, sign * wedges.fan_angles, sign * helix.fan_angles)
         slopes = (centred(wedges.rows) - helix.level_row) * helix.row_step / helix.radius
         cosines = 1 / np.hypot(1, np.outer(wedges.foreshortening(wedges.fan_angles), slopes))
         weights = cosines * np.pi / wedges.per_half_turn / abs(wedges.column_step)
-        shares = np.stack([1 - fraction, fraction])[..., None]
-        self._between_columns = self._taps(np.stack([column, column + 1]), shares * weights)
+        shares = (1 - fraction[:, None]) * weights, fraction[:, None] * weights
+        self._between_columns = list(zip((column, column + 1), shares, strict=True))
 
-    def using(self, factor: Array) -> Rebinning:
-        """The same rebinning, on another copy of its convolution's factor."""
-        other = copy.copy(self)
-        other.convolution = self.convolution.using(factor)
-        return other
+    def __call__(self, data: Array, start: Any, indices: Array, factor: Array) -> Array:
+        """Makes wedges of `[batch, view, v, u]`, the held views from `start` along the helix."""
+        backend, wedges, helix = self._backend, self._wedges, self._wedges.helix
+        data = extrapolate(backend, data) if wedges.extension else data
+        batch, views, rows, columns = backend.sizes(data)
+        data = backend.transpose(data, (0, 1, 3, 2))
+        data = backend.reshape(data, [batch, views * columns, rows])
 
-    def places(self, run: range) -> range:
-        """Those of the views that some wedges are made of, in the helix's order."""
-        helix = self._wedges.helix
-        ends = self._wedges.angles(np.array([run[0], run[-1]]))
-        ends = ends - [helix.fan_angles.max(), helix.fan_angles.min()]
-        first, last = _between(ends, helix.angles)[0].tolist()
-        return range(first, last + 2)
-
-    def __call__(self, data: Array, held: range, run: range) -> Array:
-        """From `[batch, view, v, u]`, for the places `held`. All other views count as zero."""
-        xp, wedges = self._backend, self._wedges
-        data = extrapolate(xp, data) if wedges.extension else data
-        batch, _, rows, columns = xp.sizes(data)
-        data = xp.reshape(xp.transpose(data, (0, 1, 3, 2)), [batch, len(held) * columns, rows])
-
-        angles = wedges.angles(np.array(run))[:, None] - wedges.helix.fan_angles
-        place, fraction = _between(angles, wedges.helix.angles)
-        views = np.stack([place, place + 1]) - held.start
-        inside = np.clip(views, 0, len(held) - 1)
-        shares = np.stack([1 - fraction, fraction]) * (views == inside)
-        between_views = self._taps(inside * columns + np.arange(columns), shares[..., None])
-        data = self._blend(data, between_views, 1)
-        data = xp.transpose(self._blend(data, self._between_columns, 2), (0, 1, 3, 2))
-        data = self.convolution(data[None])[0]
+        xp = NUMPY if isinstance(indices, np.ndarray) else backend
+        real, middle = xp.float64 if xp is NUMPY else xp.float32, helix.angles.mean()
+        angles = xp.take(real(wedges.angles(np.arange(wedges.count)) - middle), indices, axis=0)
+        sources = xp.reshape(angles[:, None] - real(helix.fan_angles), [-1])
+        place, fraction = _between(xp, sources, real(helix.angles - middle))
+        taps, slots = [], xp.indices(np.cumsum(self._is_held) - 1)
+        for at, share in ((place, 1.0 - fraction), (place + 1, fraction)):
+            view = xp.reshape(
+                clip(xp, xp.take(slots, at, axis=0) - start, 0, views - 1), [-1, columns]
+            )
+            share = xp.reshape(share * xp.take(real(self._is_held), at, axis=0), [-1, columns, 1])
+            taps.append((view * columns + xp.indices(np.arange(columns)), share))
+        data = self._blend(self._blend(data, taps, 1), self._between_columns, 2)
+        data, shadow = backend.transpose(data, (0, 1, 3, 2))[None], self._shadow
+        if shadow.height is not None:
+            data = average_rows(backend, data, shadow.height)
+        if shadow.edges is not None:
+            turned = angles + float(middle)
+            shadow = shadow._replace(
+                direction=xp.stack([xp.sin(turned), xp.cos(turned), 0 * turned], -1)[None]
+            )
+        data = self.convolution(data, factor, shadow)[0]
         data = data[..., wedges.kept] if wedges.extension else data
         if not wedges.padding:
             return data
-        copies = np.clip(
-            np.arange(-wedges.padding, wedges.rows + wedges.padding), 0, wedges.rows - 1
-        )
-        return xp.take(data, xp.indices(copies), axis=2)
-
-    def _taps(self, indices: np.ndarray, weights: np.ndarray) -> list[tuple[Array, Array]]:
-        xp = self._backend
-        return [(xp.indices(i), xp.float32(w)) for i, w in zip(indices, weights, strict=True)]
+        copies = np.pad(np.arange(wedges.rows), wedges.padding, "edge")
+        return backend.take(data, backend.indices(copies), axis=2)
 
     def _blend(self, data: Array, taps: list[tuple[Array, Array]], axis: int) -> Array:
-        first, second = (self._backend.take(data, at, axis=axis) * weights for at, weights in taps)
+        xp = self._backend
+        first, second = (xp.take(data, xp.indices(at), axis=axis) * xp.float32(x) for at, x in taps)
         return first + second
 
+    def in_blocks(self, data: Array, positions: Array, finish: Any = None) -> Array:
+        """Makes the needed wedges of the held views, and puts them at these positions.
+
+        With `finish(wedges, run)` it returns the sum of that function over the blocks instead.
+        """
+        backend, wedges, indices = self._backend, self._wedges, np.array(self.needed)
+        items, volume = data.shape[0], wedges.volume_shape
+        # A run reads a fan's worth of views more than it has wedges, so it should not be short.
+        fan = np.ptp(wedges.helix.fan_angles) / np.pi * wedges.per_half_turn
+        each = blocks.float_bytes(items) // 4 * self.wedge_bytes()
+        room = max(blocks.room_to_filter(blocks.float_bytes(items, *volume)), fan * each / 2)
+        size = blocks.views_per_block(backend, len(indices), each, room)
+        runs = wedges.places(indices, np.minimum(indices + (size or len(indices)) - 1, indices[-1]))
+        starts, stops = (np.searchsorted(self._places, places) for places in runs)
+        length = max(int((stops - starts).max()), 1)
+        starts = np.minimum(starts, len(self._places) - length)
+
+        def at(table: np.ndarray, run: Run) -> Array:
+            is_fixed = isinstance(run, (slice, np.ndarray))
+            return table[run] if is_fixed else backend.take(backend.indices(table), run, axis=0)
+
+        def reads(run: Run) -> Run:
+            xp = NUMPY if isinstance(run, slice) else backend
+            return at(self._views, at(starts, run)[:1] + xp.indices(np.arange(length)))
+
+        def of_block(piece: Array, run: Run, factor: Array) -> Array:
+            filtered = self(piece, at(starts, run)[:1], at(indices, run), factor)
+            if finish:
+                return finish(filtered, run)
+            return filtered if size else blocks.cut(filtered, np.argsort(positions), backend)
+
+        writes = None if finish else functools.partial(at, positions)
+        loop = blocks.Loop(of_block, len(indices), size, reads, writes, None, not wedges.extension)
+        return loop(backend, data, self.convolution.factor, self._learnable)
+
     def view_bytes(self) -> int:
-        """Of one item's view, with its extension."""
+        """Returns the size of one item's view, with its extension."""
         return 4 * self._wedges.rows * len(self._wedges.helix.fan_angles)
 
+    def wedge_bytes(self) -> int:
+        """Returns the working memory for one item's wedge: its copies, indices and filter."""
+        wedges, copies = self._wedges, 5 if self._shadow.height is None else 7
+        own = copies * self.view_bytes() + blocks.float_bytes(32, len(wedges.helix.fan_angles))
+        return own + (wedges.rows + wedges.padding) * self.convolution.row_bytes()
 
-def _between(values: np.ndarray, ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The entry before each value, and how far it is towards the next. Ends go on unchanged."""
-    position = np.interp(values, ascending, np.arange(len(ascending)))
-    before = np.minimum(position.astype(np.intp), len(ascending) - 2)
-    return before, position - before
+
+def _between(xp: Arrays, values: Array, ascending: Array) -> tuple[Array, Array]:
+    """Returns the entry before each value, and how far the value lies towards the next one."""
+    before = xp.count_below(ascending[None, 1:-1], values[None])[0]
+    low, high = (xp.take(ascending, before + k, axis=0) for k in (0, 1))
+    return before, clip(xp, (values - low) / xp.maximum(high - low, 1e-12), 0.0, 1.0)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ... import advice, caution, checks, memo
+from ... import advice, blocks, caution, checks, memo, projector
 from ...arrays import Array
-from ...backend import Backend
+from ...backend import Backend, Run
 from ...geometry import Scan
-from ..extrapolation import extension
+from ...kernels import Operator
 from ..filtering import by_geometry
-from ..shares import WEIGHTINGS
+from ..redundancy import WEIGHTINGS
+from ..truncation import extension
 from .helix import find_helices
-from .wedge_sum import sum_of_wedges
+from .rebinning import Rebinning
 from .wedges import Wedges
 
 
@@ -64,17 +67,49 @@ def fbp_of_helices(
     scan: Scan,
     found: list[Wedges],
     first_view: int,
-    filter: Any,
-    cutoff: float,
+    options: tuple[Any, float, bool],
 ) -> Array:
-    """What the views in `[batch, view, v, u]`, from `first_view` on, add to the reconstruction."""
-    tie = _tie_to_tensors(scan)
-    items = [data] if len(found) == 1 else by_geometry(backend, data, np.empty(len(found)))
-    volumes = [
-        sum_of_wedges(backend, scan, wedges, filter, cutoff, items[k], first_view, tie)
-        for k, wedges in enumerate(found)
-    ]
-    return volumes[0] if len(found) == 1 else backend.concatenate(volumes, 0)
+    """Returns what the views in `[batch, view, v, u]`, from `first_view` on, add to the volume.
+
+    `options` are the filter, its cutoff and `antialias`.
+    """
+
+    def of_helix(wedges: Wedges, data: Array) -> Array:
+        rebinning = Rebinning(backend, wedges, *options, held=(first_view, data.shape[1]))
+        indices = np.array(rebinning.needed)
+        if blocks.sums_cheaply(backend, scan.volume_shape, data):
+            finish = functools.partial(backproject_wedges, backend, scan, wedges, indices)
+            return rebinning.in_blocks(data, None, finish)
+        # The kernels are fastest if the half-turns along each line are next to each other.
+        order = np.argsort(indices % wedges.per_half_turn, kind="stable")
+        filtered = rebinning.in_blocks(data, np.argsort(order))
+        return backproject_wedges(backend, scan, wedges, indices[order], filtered)
+
+    return for_each_helix(backend, of_helix, found, data)
+
+
+def for_each_helix(
+    backend: Backend, function: Callable[[Wedges, Array], Array], found: list[Wedges], data: Array
+) -> Array:
+    if len(found) == 1:
+        return function(found[0], data)
+    items = by_geometry(backend, data, np.empty(len(found)))
+    return backend.concatenate([function(each, items[k]) for k, each in enumerate(found)], 0)
+
+
+def backproject_wedges(
+    backend: Backend,
+    scan: Scan,
+    wedges: Wedges,
+    indices: np.ndarray,
+    filtered: Array,
+    run: Run = blocks.EVERYTHING,
+) -> Array:
+    slices, tie = slice(0, scan.volume_shape[0]), _tie_to_tensors(scan)
+    vectors, settings = wedges.vectors(indices, slices), wedges.settings(slices)
+    vectors = vectors if tie is None else scan.xp.float64(vectors) + tie
+    settings = settings._replace(learnable=scan.learnable)
+    return projector.apply(backend, Operator.VOXEL_BACKPROJECT, filtered, vectors, settings, run)
 
 
 def _tie_to_tensors(scan: Scan) -> Array | None:

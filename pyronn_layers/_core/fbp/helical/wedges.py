@@ -7,12 +7,15 @@ fan angle asin(t / radius), and comes from the source at the wedge's angle less 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
+from ...arrays import NUMPY
 from ...geometry import Scan
 from ...kernels import Settings
 from ...shapes import middle_of
+from ..antialiasing import Shadow, find_shadow
 from ..orbit import USE_SOLVERS
 from .helix import Helix
 
@@ -30,6 +33,7 @@ class Wedges:
     def __init__(self, scan: Scan, helix: Helix, voxel_size: np.ndarray, extension: int) -> None:
         self.helix, self.extension, self._voxel_size = helix, extension, voxel_size
         self._settings, self.rows = scan.settings, scan.detector_shape[0]
+        self.volume_shape = scan.volume_shape
         measured = helix.fan_angles[extension : len(helix.fan_angles) - extension]
         self._choose_columns(measured)
 
@@ -93,7 +97,7 @@ class Wedges:
 
     def _heights(self) -> np.ndarray:
         """Of the slices."""
-        depth = self._settings.volume_shape[0]
+        depth = self.volume_shape[0]
         return (np.arange(depth) - (depth - 1) / 2) * self._voxel_size[2]
 
     def covered(self) -> range:
@@ -115,17 +119,37 @@ class Wedges:
         """The wedges that may see some slices."""
         helix, heights = self.helix, self._heights()[slices]
         rows = self.rows / 2 + self.padding + abs(helix.level_row)
-        half = np.array(self._settings.volume_shape[:0:-1]) / 2 * self._voxel_size[:2]
+        half = np.array(self.volume_shape[:0:-1]) / 2 * self._voxel_size[:2]
         corner = min(np.hypot(*(half + abs(helix.axis))) / helix.radius, 1)
         reach = rows * abs(helix.row_step) * (1 + corner) + abs(helix.rise) * np.arcsin(corner)
         sources = helix.height + helix.rise * self.angles(np.arange(self.count))
         (near,) = np.nonzero((sources > heights[0] - reach) & (sources < heights[-1] + reach))
         return range(near[0], near[-1] + 1) if len(near) else range(0)
 
+    def needed(self, places: np.ndarray) -> range:
+        """Returns the wedges that see the volume and take from some views, or else the first."""
+        helix = self.helix
+        angles = np.concatenate([[-np.inf], helix.angles, [np.inf]])
+        ends = angles[[places[0], places[-1] + 2]] + np.sort(helix.fan_angles[[0, -1]])
+        start, stop = np.searchsorted(self.angles(np.arange(self.count)), ends).tolist()
+        seeing = self.seeing(slice(0, self.volume_shape[0]))
+        return range(max(start, seeing.start), min(stop, seeing.stop)) or range(1)
+
+    def places(self, first: Any, last: Any) -> tuple[Any, Any]:
+        """Returns the start and stop, along the helix, of the views that runs of wedges take."""
+        angles, fan = self.helix.angles, self.helix.fan_angles
+        ends = self.angles(first) - fan.max(), self.angles(last) - fan.min()
+        start, stop = (np.searchsorted(angles[1:-1], end) for end in ends)
+        return start, stop + 2
+
+    def shadow(self) -> Shadow:
+        sizes = abs(np.array([self.column_step, self.helix.row_step, 0.0])).reshape(3, 1, 1, 1)
+        return find_shadow(NUMPY, self._voxel_size[None, None], np.eye(3)[2], *sizes)
+
     def settings(self, slices: slice) -> Settings:
         """The kernels', for filtered wedges and some slices."""
         return self._settings._replace(
-            volume_shape=(slices.stop - slices.start, *self._settings.volume_shape[1:]),
+            volume_shape=(slices.stop - slices.start, *self.volume_shape[1:]),
             detector_shape=(self.rows + 2 * self.padding, self.kept.stop - self.kept.start),
             beam="wedge",
         )
@@ -134,7 +158,7 @@ class Wedges:
         """The kernels' `[1, wedges, 5, 3]`, which src/core/wedge.h describes."""
         helix, (turn, line) = self.helix, np.divmod(indices, self.per_half_turn)
         angle, turns = self.angles(line), -((line - self.count) // self.per_half_turn)
-        centre = middle_of(slices, self._settings.volume_shape[0]) * self._voxel_size[2]
+        centre = middle_of(slices, self.volume_shape[0]) * self._voxel_size[2]
         numbers = np.broadcast_arrays(
             *(*helix.axis, helix.height + helix.rise * angle - centre),
             *(angle, helix.radius, helix.rise),

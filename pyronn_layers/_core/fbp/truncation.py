@@ -1,4 +1,4 @@
-"""Continues rows that the detector's edges cut off, for objects wider than the field.
+"""Truncation correction: it continues rows that the detector cuts off, for a wide object.
 
 The squared projection of a uniform cylinder is a parabola. A row goes on as the one that has the
 edge's value and slope, and the curvature of the whole row. A row that ends in air adds nothing.
@@ -24,8 +24,9 @@ def extrapolate(xp: Arrays, rows: Array) -> Array:
     squares = xp.maximum(rows, 0.0) ** 2
     curvature = -xp.sum(squares * xp.float32(_fit(columns, 2)), axis=-1, keepdims=True)
     near = max(columns // 16, 3)
-    left = _beyond(xp, xp.flip(squares[..., :near]), curvature, extension(columns))
-    right = _beyond(xp, squares[..., -near:], curvature, extension(columns))
+    ends = xp.maximum(rows[..., :1], 0.0), xp.maximum(rows[..., -1:], 0.0)
+    left = ends[0] * _beyond(xp, xp.flip(squares[..., :near]), curvature, extension(columns))
+    right = ends[1] * _beyond(xp, squares[..., -near:], curvature, extension(columns))
     return xp.concatenate([xp.flip(left), rows, right], -1)
 
 
@@ -38,14 +39,18 @@ def _fit(count: int, degree: int) -> np.ndarray:
 
 
 def _beyond(xp: Arrays, squares: Array, curvature: Array, count: int) -> Array:
-    """What follows the last of a row's last few squared values."""
+    """Continues a row from its last few squared values, in units of its last value."""
     near, edge = squares.shape[-1], squares[..., -1:]
     curvature = xp.maximum(curvature, 0.0)
-    # A line through the last few has the slope at their middle, which the curvature carries on.
-    slope = xp.sum(squares * xp.float32(_fit(near, 1)), axis=-1, keepdims=True)
-    slope = xp.minimum(slope - curvature * (near - 1), 0.0)
+    # A line through some values has the slope at their middle, which the curvature carries on.
+    fitted = xp.sum(squares * xp.float32(_fit(near, 1)), axis=-1, keepdims=True)
+    steps = squares[..., -2:] - squares[..., -3:-1] - curvature * xp.float32([3.0, 1.0])
+    slopes = xp.concatenate([fitted - curvature * (near - 1), steps], -1)
+    # Any steep change, up or down, shows a shell such as the skull, beyond which little is left.
+    slope = -xp.max(abs(slopes), axis=-1, keepdims=True)
     curvature = xp.maximum(curvature, (edge + slope * count) / count**2)  # so that it ends in time
     x = xp.float32(np.arange(1, count + 1))
     parabola = edge + (slope - curvature * x) * x
-    is_inside = parabola > 1e-4 * edge  # the root is infinitely steep at zero
-    return xp.sqrt(xp.where(is_inside, parabola, xp.ones_like(parabola))) * xp.float32(is_inside)
+    # The root is infinitely steep at zero, so its last few percent are rounded off.
+    left = xp.maximum(parabola, 0.0) / xp.where(edge > 1e-18, edge, xp.ones_like(edge))
+    return left / (left**2 + 1e-3) ** 0.25
