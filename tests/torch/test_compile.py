@@ -260,6 +260,15 @@ def test_export_does_not_silently_freeze_the_parameter_of_a_stored_geometry():
         assert_close(torch.export.export(model, (x,), strict=False).module()(x), model(x))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="its FFT takes no symbolic size")
+@pytest.mark.parametrize("kind", ["Backprojection", "FilteredBackprojection"])
+def test_an_exported_module_takes_any_batch(kind):
+    module, y = getattr(pl, kind)(FAN.replace(detector_spacing=4.0)), tensor(noise(5, 7, 23))
+    program = torch.export.export(module, (y[:2],), dynamic_shapes=({0: torch.export.Dim("b")},))
+    for batch in (y, y[:1]):
+        assert_close(program.module()(batch), module(batch))
+
+
 @pytest.mark.parametrize("decomposed", [False, True])
 def test_an_exported_projection_has_every_derivative(decomposed):
     x, tangent = (tensor(noise(2, 11, 14, seed=seed)) for seed in (0, 1))
