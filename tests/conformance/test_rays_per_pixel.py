@@ -148,8 +148,9 @@ def test_traced_lengths_give_the_eager_result_or_an_error(autodiff, name):
 
 
 @pytest.mark.parametrize("operator", ["project", "backproject"])
-@pytest.mark.parametrize("width", [1.39, 2])
-def test_the_gradient_by_the_width_of_a_pixel(autodiff, operator, width):
+@pytest.mark.parametrize(("width", "block_bytes"), [(1.39, 400), (2, blocks.LEAST_BYTES)])
+def test_the_gradient_by_the_width_of_a_pixel(autodiff, operator, width, block_bytes, monkeypatch):
+    monkeypatch.setattr(blocks, "LEAST_BYTES", block_bytes)
     front, blob = autodiff, Gaussian([7, -5], 9)
     geometry = real_scans.scan("parallel", circle(7, 70, 10), 24, detector_spacing=width)
     volume, weights = blob.volume(geometry), Gaussian([-3, 2], 12).sinogram(geometry)
