@@ -30,6 +30,22 @@ def small_helix(feed=1.0, detector="curved"):
     return helix(feed, detector, (5, 12, 14), (8, 24), 24, 30.0)
 
 
+def irregular(geometry, u=0.0, z=0.0, radius=0.0, drift=0.0, period=8.0):
+    """The spot flies by these lengths each way. The feed swings by `drift` in `period` turns."""
+    vectors, angles = np.array(geometry.vectors, float), np.asarray(geometry.angles)
+    view, outward = np.arange(len(angles))[:, None], vectors[:, 0] * [1, 1, 0] / NEAR
+    vectors[:, 0] += (-1) ** view * u * np.cross([0, 0, 1], outward)
+    vectors[:, 0] += (-1) ** (view // 2) * (radius * outward + [0, 0, z])
+    swing = drift * geometry.pitch * period / (2 * np.pi)
+    vectors[:, :2, 2] += swing * (np.sin(angles / period + 0.7) - np.sin(0.7))[:, None]
+    return from_vectors(geometry, vectors)
+
+
+def from_vectors(geometry, vectors):
+    names = ("volume_shape", "detector_shape", "volume_spacing", "volume_offset", "detector")
+    return pl.ConeBeam.from_vectors(vectors, **{name: getattr(geometry, name) for name in names})
+
+
 def ellipsoid(radii=(0.95, 0.9, 4.0), centre=(0.0, 0.0, 0.0)):
     """In half sizes of the volume."""
     return pl.phantoms.Phantom([1.0], [centre], [radii])

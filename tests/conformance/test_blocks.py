@@ -5,17 +5,19 @@ import pytest
 
 import pyronn_layers.numpy as reference
 from pyronn_layers._core import blocks
-from tests.helical_support import helix
+from tests.helical_support import helix, irregular
 from tests.support import circle, input_for, noise, relative_error, small_geometry
 
 # No other test has these scans, so no front has compiled them without blocks.
 HELIX = helix(-1.3, "flat", (3, 12, 14), (6, 20), 16, 12.0)
 SHUFFLED = HELIX.replace(angles=np.random.default_rng(0).permutation(HELIX.angles))
+FLYING = irregular(helix(0.7, "curved", (3, 12, 14), (8, 20), 16, 12.0), u=6.0, z=1.0)
 ROLLED = small_geometry("cone", detector_roll=0.11, detector_offset=(0.2, 0.7), rays_per_pixel=2)
 HALF_FAN = small_geometry("cone", angles=np.delete(circle(41), [20]), detector_offset=(0, 6))
 CASES = {  # the operator, the scan, and the bytes of a block
     "helix": ("fbp", HELIX, 60_000),
     "shuffled helix": ("fbp", SHUFFLED, 60_000),
+    "slow, flying helix": ("fbp", FLYING, 60_000),
     "rolled": ("fbp", ROLLED, 20_000),
     "rolled and curved": ("fbp", ROLLED.replace(detector="curved"), 20_000),
     "gapped half-fan": ("fbp", HALF_FAN, 2_000),

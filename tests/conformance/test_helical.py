@@ -4,24 +4,27 @@ import numpy as np
 import pytest
 
 import pyronn_layers.numpy as reference
-from tests.helical_support import small_helix
+from tests.helical_support import irregular, small_helix
 from tests.support import noise, relative_error
 
 GEOMETRY = small_helix(-1.4, "flat")
+FLYING = irregular(small_helix(0.6), u=6.0, z=1.0, radius=5.0, drift=0.03)
 SINOGRAM, UPSTREAM = noise(2, *GEOMETRY.sinogram_shape), noise(2, *GEOMETRY.volume_shape)
 
 
 @pytest.mark.parametrize("is_compiled", [False, True])
-def test_values_and_the_gradient_by_the_data(autodiff, is_compiled):
-    front, expected = autodiff, reference.fbp(SINOGRAM, GEOMETRY)
+@pytest.mark.parametrize("geometry", [GEOMETRY, FLYING], ids=["steep", "slow and flying"])
+def test_values_and_the_gradient_by_the_data(autodiff, is_compiled, geometry):
+    front, data = autodiff, noise(2, *geometry.sinogram_shape)
+    expected = reference.fbp(data, geometry)
 
     def call(sinogram):
-        return front.pl.fbp(sinogram, GEOMETRY)
+        return front.pl.fbp(sinogram, geometry)
 
     call = front.compiled(call) if is_compiled else call
-    assert relative_error(front.numpy(call(front.tensor(SINOGRAM))), expected) < 1e-4
-    (gradient,) = front.vjp(call, [front.tensor(SINOGRAM)], front.tensor(UPSTREAM))
-    miss = np.vdot(front.numpy(gradient), SINOGRAM) - np.vdot(expected, UPSTREAM)
+    assert relative_error(front.numpy(call(front.tensor(data))), expected) < 1e-4
+    (gradient,) = front.vjp(call, [front.tensor(data)], front.tensor(UPSTREAM))
+    miss = np.vdot(front.numpy(gradient), data) - np.vdot(expected, UPSTREAM)
     assert abs(miss) < 1e-4 * np.linalg.norm(expected)
 
 

@@ -136,14 +136,20 @@ def check_orbit(scan: Scan, vectors: Array, orbit: Orbit) -> None:
     else:
         xp.check(
             _is_near(scan, vectors, orbit),
-            "geometry must be near a circle for fbp, or a regular helix about z with an upright, "
-            f"centred detector and known values, got another helical or free orbit{USE_SOLVERS}",
+            "geometry must be near a circle for fbp, or a helix about z with known values, got "
+            f"another helical or free orbit{USE_SOLVERS}",
         )
     xp.check(
         abs(dot(xp, unit(xp, v), orbit.side)) < np.sin(np.radians(50)),
         "geometry must have its detector's rows within 50 degrees of the orbit's direction in "
         f"every view for fbp, got steeper ones{USE_SOLVERS}",
     )
+
+
+def is_near_circle(scan: Scan) -> bool:
+    """Says whether a constant scan's views lie near enough to one circle for FDK."""
+    vectors = scan.world_vectors()
+    return bool(np.all(_is_near(scan, vectors, find_orbit(scan, vectors))))
 
 
 def _is_near(scan: Scan, vectors: Array, orbit: Orbit) -> Array:

@@ -18,6 +18,12 @@ def heights(xp: Arrays, shear: Shear, columns: Array) -> Array:
     return straight if shear.bend is None else straight + shear.bend * c
 
 
+def catmull_rom(t: Array) -> tuple[Array, ...]:
+    """Returns the weights of four samples, for a place `t` beyond the second of them."""
+    s = 1.0 - t
+    return -t * s * s / 2, s + t * s * (1 - 1.5 * t), t + t * s * (1 - 1.5 * s), -t * t * s / 2
+
+
 def resample(xp: Arrays, data: Array, shear: Shear, sign: float) -> Array:
     """`[geometries, items, view, v, u]` at `sign` times the heights above each pixel.
 
@@ -36,8 +42,7 @@ def resample(xp: Arrays, data: Array, shear: Shear, sign: float) -> Array:
     moved = xp.reshape(xp.pick(xp.reshape(data, [*leading, rows * columns]), cells), longer)
     del row, cell, cells
 
-    t, s = shift - whole, 1.0 - (shift - whole)
-    taps = -t * s * s / 2, s + t * s * (1 - 1.5 * t), t + t * s * (1 - 1.5 * s), -t * t * s / 2
+    taps = catmull_rom(shift - whole)
     total = taps[0] * moved[..., :rows, :]
     for k in (1, 2, 3):
         total = total + taps[k] * moved[..., k : rows + k, :]

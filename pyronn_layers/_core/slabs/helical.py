@@ -82,5 +82,6 @@ class HelicalJob(Job):
         return np.sign(rows) * math.ceil(own + self._views_per_wedge * self._read_bytes())
 
     def _read_bytes(self) -> int:
-        """For a view: as it is read, as float32, transposed, and while it is extrapolated."""
-        return (7 if self._wedges.extension else 4) * self._rebinning.view_bytes()
+        """Counts a view as it is read, as float32, transposed, and resampled or extrapolated."""
+        is_plain = self._wedges.helix.is_regular() and not self._wedges.extension
+        return (4 if is_plain else 8) * self._rebinning.view_bytes()

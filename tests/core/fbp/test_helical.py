@@ -5,17 +5,21 @@ import pytest
 
 import pyronn_layers.numpy as pl
 from pyronn_layers._core import blocks
-from tests.helical_support import FIELD, ellipsoid, errors_inside, helix, small_helix
+from tests.helical_support import (
+    FIELD,
+    ellipsoid,
+    errors_inside,
+    from_vectors,
+    helix,
+    irregular,
+    small_helix,
+)
 from tests.support import noise, relative_error
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 COARSE = {"shape": (6, 32, 32), "pixels": (16, 92), "views": 96}
+FLAWS = {"u": 6.0, "z": 1.0, "radius": 5.0, "drift": 0.04, "period": 24.0}
 OFF_AXIS = (0.4, 0.3, 2.0), (0.55, 0.1, 0.2)
-
-
-def from_vectors(geometry, vectors):
-    names = ("volume_shape", "detector_shape", "volume_spacing", "volume_offset", "detector")
-    return pl.ConeBeam.from_vectors(vectors, **{name: getattr(geometry, name) for name in names})
 
 
 def assert_uniform(geometry, *shape):
@@ -72,9 +76,10 @@ def test_a_slower_table_gives_less_noise():
     assert slow < 0.8 * fast
 
 
-@pytest.mark.parametrize("detector", ["curved", "flat"])
-def test_vectors_in_any_order_and_with_flipped_axes(detector):
+@pytest.mark.parametrize(("detector", "flaws"), [("curved", {}), ("flat", {}), ("curved", FLAWS)])
+def test_vectors_in_any_order_and_with_flipped_axes(detector, flaws):
     geometry = small_helix(0.8, detector).replace(volume_offset=(1, 5, -8))
+    geometry = irregular(geometry, **flaws) if flaws else geometry
     sinogram = noise(*geometry.sinogram_shape)
     expected, order = (
         pl.fbp(sinogram, geometry),
@@ -92,6 +97,77 @@ def test_uneven_angles():
     assert_uniform(geometry.replace(angles=angles), *OFF_AXIS)
 
 
+@pytest.mark.parametrize(
+    ("feed", "detector", "flaw"),
+    [
+        (0.6, "curved", {"u": 8.0}),
+        (-1.2, "flat", {"z": 2.5}),
+        (1.0, "flat", {"radius": 10.0}),
+        (-0.7, "curved", {"u": 2.0, "z": 1.0, "radius": 5.0, "drift": 0.04, "period": 40.0}),
+        (1.2, "flat", {"drift": 0.05, "period": 5.0}),
+    ],
+)
+def test_a_flying_spot_and_a_drifting_table(feed, detector, flaw):
+    regular = helix(feed, detector, (24, 24, 24), (16, 92), 64, 500.0)
+    geometry, radii = irregular(regular, **flaw), (0.9, 0.85, 1.5)
+    volume = pl.fbp(ellipsoid(radii).sinogram(geometry), geometry)
+    assert abs(errors_inside(volume, geometry, np.multiply(radii, 0.85))).max() < 0.01
+
+
+@pytest.mark.parametrize("detector", ["curved", "flat"])
+@pytest.mark.parametrize("flaw", [{"u": 8.0}, {"z": 3.0}, {"radius": 10.0}])
+def test_irregular_rays_go_where_they_were_measured(detector, flaw):
+    """The wedges of a smooth blob show a misplaced ray, which alternate views hide in a volume."""
+    regular = helix(1.0, detector, (8, 16, 16), (16, 92), 64, 60.0)
+    geometry, sizes = irregular(regular, **flaw), np.linspace(0.05, 0.6, 10)[:, None]
+    blob = pl.phantoms.Phantom(
+        np.sin(np.linspace(0.2, 3, 10)), [[0.3, 0.2, 0]] * 10, sizes * [1, 1, 2.5]
+    )
+    expected, sinogram = (
+        pl.filter_sinogram(blob.sinogram(regular), regular, "hann", cutoff=0.5),
+        blob.sinogram(geometry),
+    )
+    heeded, ignored = (
+        relative_error(pl.filter_sinogram(sinogram, g, "hann", cutoff=0.5), expected)
+        for g in (geometry, regular)
+    )
+    assert heeded < ignored / 2
+
+
+def test_a_drifting_table_leaves_edges_in_their_place():
+    regular = helix(1.0, "curved", (100, 4, 4), (16, 46), 32, 400.0)
+    geometry, centres = irregular(regular, drift=0.05, period=30), [-0.8, 0.0, 0.8]
+    discs = pl.phantoms.Phantom([1.0] * 3, [[0, 0, z] for z in centres], [[0.6, 0.6, 0.1]] * 3)
+    profile = pl.fbp(discs.sinogram(geometry), geometry)[:, 1:3, 1:3].mean((1, 2))
+    heights = np.arange(100) * 4.0 - 198
+    for z in 200 * np.array(centres):
+        assert np.average(heights, weights=profile * (abs(heights - z) < 36)) == pytest.approx(
+            z, abs=0.5
+        )
+
+
+@pytest.mark.parametrize(
+    ("part", "move", "message"),
+    [
+        ((0, slice(2)), (25, -25), "source within 2% of its mean distance .* strays by"),
+        (
+            (slice(2), 2),
+            2.4,
+            "source within 3 rows of a helix whose table feed changes .* got [34]",
+        ),
+        ((1, 2), 5, "detector within 3 rows of its mean place .* got 4"),
+        ((1, slice(2)), 50, "rays within 2.5 columns of their mean places"),
+        ((2, 2), 0.05, "v along z .* got a rolled or tilted one"),
+    ],
+)
+def test_a_refusal_names_what_is_irregular(part, move, message):
+    geometry = helix(1.0, "flat", (4, 8, 8), (64, 92), 48)
+    vectors = np.array(geometry.vectors)
+    vectors[50][part] += move
+    with pytest.raises(ValueError, match=f"{message}.*sirt, cgls"):
+        pl.fbp(np.ones(geometry.sinogram_shape), from_vectors(geometry, vectors))
+
+
 def test_items_may_have_their_own_helices():
     geometry = small_helix(0.8)
     sinograms, pitches = noise(2, 3, *geometry.sinogram_shape), [32.0, -36.0]
@@ -102,17 +178,20 @@ def test_items_may_have_their_own_helices():
     assert relative_error(result, expected) < 1e-5
 
 
-def test_blocks_change_nothing(monkeypatch):
-    geometry = small_helix(0.3)
+@pytest.mark.parametrize("geometry", [small_helix(0.3), irregular(small_helix(0.3), **FLAWS)])
+def test_blocks_change_nothing(monkeypatch, geometry):
     sinogram = noise(*geometry.sinogram_shape)
     expected = pl.fbp(sinogram, geometry)
     monkeypatch.setattr(blocks, "LEAST_BYTES", 1)
     assert relative_error(pl.fbp(sinogram, geometry), expected) < 1e-5
 
 
-@pytest.mark.parametrize(("feed", "extrapolate"), [(0.5, False), (-1.4, True)])
-def test_slabs_match_the_whole(feed, extrapolate):
+@pytest.mark.parametrize(
+    ("feed", "extrapolate", "flaws"), [(0.5, False, {}), (-1.4, True, {}), (0.8, True, FLAWS)]
+)
+def test_slabs_match_the_whole(feed, extrapolate, flaws):
     geometry = helix(feed, "flat", (20, 32, 32), (16, 46), 48, 150.0)
+    geometry = irregular(geometry, **flaws) if flaws else geometry
     sinogram, out = noise(*geometry.sinogram_shape) + 3, np.empty((20, 32, 32), np.float32)
     options = {"filter": "hann", "cutoff": 0.8, "extrapolate": extrapolate}
     with pytest.raises(ValueError, match="memory must be at least") as refusal:
@@ -159,7 +238,10 @@ def test_the_warning_names_the_slices_that_are_right(feed):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"pitch": 70.0}, r"pitch of at most 60.*got 70, a feed of 1.82, which is too steep"),
+        (
+            {"pitch": 70.0},
+            r"pitch of at most 60.*got 70, a pitch factor of 1.82, which is too steep",
+        ),
         ({"detector_roll": 0.05}, "v along z .* got a rolled or tilted one"),
         ({"axis_tilt": 0.2}, "v along z"),
         ({"detector_offset": (0, 300)}, "columns of centred .* displaced by 7.9"),

@@ -14,7 +14,9 @@ from ...backend import Backend, Run
 from ..antialiasing import Shadow, average_rows
 from ..convolution import Convolution
 from ..filters import kernel_of
+from ..shear import catmull_rom
 from ..truncation import extrapolate
+from .helix import powers
 from .wedges import Wedges
 
 
@@ -59,12 +61,16 @@ class Rebinning:
     def __call__(self, data: Array, start: Any, indices: Array, factor: Array) -> Array:
         """Makes wedges of `[batch, view, v, u]`, the held views from `start` along the helix."""
         backend, wedges, helix = self._backend, self._wedges, self._wedges.helix
+        xp = NUMPY if isinstance(indices, np.ndarray) else backend
+        if not all(shifts is None for shifts in helix.shifts):
+            for shifts in helix.shifts:
+                data = data if shifts is None else self._shifted(xp, data, start, shifts)
+                data = backend.transpose(data, (0, 1, 3, 2))
         data = extrapolate(backend, data) if wedges.extension else data
         batch, views, rows, columns = backend.sizes(data)
         data = backend.transpose(data, (0, 1, 3, 2))
         data = backend.reshape(data, [batch, views * columns, rows])
 
-        xp = NUMPY if isinstance(indices, np.ndarray) else backend
         real, middle = xp.float64 if xp is NUMPY else xp.float32, helix.angles.mean()
         angles = xp.take(real(wedges.angles(np.arange(wedges.count)) - middle), indices, axis=0)
         sources = xp.reshape(angles[:, None] - real(helix.fan_angles), [-1])
@@ -91,6 +97,20 @@ class Rebinning:
             return data
         copies = np.pad(np.arange(wedges.rows), wedges.padding, "edge")
         return backend.take(data, backend.indices(copies), axis=2)
+
+    def _shifted(self, xp: Arrays, data: Array, start: Any, shifts: np.ndarray) -> Array:
+        """Resamples the views along axis 2, where the smooth helix has its rays."""
+        backend, (batch, views, count, other) = self._backend, self._backend.sizes(data)
+        numbers = np.arange(views)
+        shifts = xp.take(xp.float32(shifts[self._places]), start + xp.indices(numbers), axis=0)
+        shift = xp.sum(shifts[..., None] * xp.float32(powers(centred(count), count)), axis=1)
+        whole, terms = xp.floor(shift), []
+        for k, weights in enumerate(catmull_rom(shift - whole), -1):
+            at = clip(xp, whole + xp.float32(np.arange(count) + k), 0.0, count - 1.0)
+            at = xp.reshape(xp.indices(at) + xp.indices(numbers[:, None] * count), [-1])
+            terms.append((backend.indices(at), backend.float32(xp.reshape(weights, [-1]))))
+        data = backend.weighted_take(backend.reshape(data, [batch, views * count, other]), terms)
+        return backend.reshape(data, [batch, views, count, other])
 
     def _blend(self, data: Array, taps: list[tuple[Array, Array]], axis: int) -> Array:
         xp = self._backend
@@ -139,6 +159,7 @@ class Rebinning:
     def wedge_bytes(self) -> int:
         """Returns the working memory for one item's wedge: its copies, indices and filter."""
         wedges, copies = self._wedges, 5 if self._shadow.height is None else 7
+        copies += 0 if all(shifts is None for shifts in wedges.helix.shifts) else 3
         own = copies * self.view_bytes() + blocks.float_bytes(32, len(wedges.helix.fan_angles))
         return own + (wedges.rows + wedges.padding) * self.convolution.row_bytes()
 

@@ -77,19 +77,19 @@ class Wedges:
     def _rows_needed(self, field: float) -> float:
         """From the middle one to the edge of the Tam-Danielsson window, for half a turn of rays."""
         helix, fan = self.helix, np.arcsin(field)
-        height = abs(helix.rise) * (np.pi / 2 + fan) / np.cos(fan) / self.foreshortening(fan)
-        return float(height / abs(helix.row_step) + abs(helix.level_row))
+        height = helix.steepest_rise() * (np.pi / 2 + fan) / np.cos(fan) / self.foreshortening(fan)
+        return float(abs(height / helix.row_step) + abs(helix.level_row))
 
     def _check_feed(self) -> None:
         helix, collimation = self.helix, self.rows * abs(self.helix.row_step)
-        pitch, offset = 2 * np.pi * abs(helix.rise), abs(helix.level_row)
+        feed, offset = 2 * np.pi * abs(helix.steepest_rise()), abs(helix.level_row)
         needed = self._rows_needed(_MEASURED_FIELD * self._field)
         if needed > self.rows / 2:
-            most = pitch * max(self.rows / 2 - offset, 0) / (needed - offset)
+            most = feed * max(self.rows / 2 - offset, 0) / (needed - offset)
             raise ValueError(
-                f"geometry must have a pitch of at most {most:.4g} for fbp, a table feed of "
-                f"{most / collimation:.2f} collimations per turn, got {pitch:.4g}, a feed of "
-                f"{pitch / collimation:.2f}, which is too steep{USE_SOLVERS}"
+                f"geometry must have a pitch of at most {most:.4g} per turn for fbp, a pitch "
+                f"factor of {most / collimation:.2f}, got {feed:.4g}, a pitch factor of "
+                f"{feed / collimation:.2f}, which is too steep{USE_SOLVERS}"
             )
 
     def angles(self, indices: np.ndarray | int) -> np.ndarray:
@@ -106,10 +106,11 @@ class Wedges:
         fan = np.arcsin(self._field * np.sin(around))
         slope = (np.cos(fan) + self._field * np.cos(around)) * self.foreshortening(fan)
         half = ((self.rows - 1) / 2 + self.padding - 0.25) * _TRUSTED * abs(helix.row_step)
-        middle = helix.height - helix.rise * fan - helix.level_row * helix.row_step * slope
+        rise = helix.steepest_rise()
+        middle = -rise * fan - helix.level_row * helix.row_step * slope
         # A slice is covered if the half-turn at its end of the scan sees it to the last.
         ends = self.angles(np.array([self.per_half_turn - 1, self.count - self.per_half_turn]))
-        low, high = helix.rise * ends[:: 1 if helix.rise > 0 else -1]
+        low, high = helix.source_at(ends[:: 1 if rise > 0 else -1])[0]
         heights = self._heights()
         start = np.searchsorted(heights, low + (middle - half * slope).max())
         stop = np.searchsorted(heights, high + (middle + half * slope).min(), "right")
@@ -121,8 +122,8 @@ class Wedges:
         rows = self.rows / 2 + self.padding + abs(helix.level_row)
         half = np.array(self.volume_shape[:0:-1]) / 2 * self._voxel_size[:2]
         corner = min(np.hypot(*(half + abs(helix.axis))) / helix.radius, 1)
-        reach = rows * abs(helix.row_step) * (1 + corner) + abs(helix.rise) * np.arcsin(corner)
-        sources = helix.height + helix.rise * self.angles(np.arange(self.count))
+        sources, rises = helix.source_at(self.angles(np.arange(self.count)))
+        reach = rows * abs(helix.row_step) * (1 + corner) + abs(rises) * np.arcsin(corner)
         (near,) = np.nonzero((sources > heights[0] - reach) & (sources < heights[-1] + reach))
         return range(near[0], near[-1] + 1) if len(near) else range(0)
 
@@ -159,9 +160,12 @@ class Wedges:
         helix, (turn, line) = self.helix, np.divmod(indices, self.per_half_turn)
         angle, turns = self.angles(line), -((line - self.count) // self.per_half_turn)
         centre = middle_of(slices, self.volume_shape[0]) * self._voxel_size[2]
+        # The kernels share work among half-turns whose numbers are equal to the last bit.
+        steps = turn if np.ptp(helix.path[2]) else 0
+        height, rise = helix.source_at(angle + np.pi * steps)
         numbers = np.broadcast_arrays(
-            *(*helix.axis, helix.height + helix.rise * angle - centre),
-            *(angle, helix.radius, helix.rise),
+            *(*helix.axis, height - np.pi * steps * rise - centre),
+            *(angle, helix.radius, rise),
             *(self.column_step, self._axis_column, turn),
             *(helix.row_step, helix.level_row, turns),
             *self._voxel_size,
