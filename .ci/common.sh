@@ -30,6 +30,12 @@ on_any_backend=(tests/layers/test_{backends,data_consistency_layer}.py
 # Runs `uv build`. Making an sdist writes into the checkout, so only one step may do it at a time.
 package() { flock build/package.lock uv build -q --python .venv "$@"; }
 
+# Waits until no other step uses the environments of `tools.matrix`, and holds them until this one ends.
+lock_environments() {
+  exec 8>"$cache/environments.lock"
+  flock 8
+}
+
 # Installs a wheel or an sdist with pip, and examines the result from outside the checkout.
 check_installation() (
   folder=$(mktemp -d)
