@@ -43,8 +43,8 @@ ENVIRONMENTS = {
     "windows-torch": Environment(WINDOWS, "3.11", ("torch", "tqdm")),
     "linux-2.16": Environment(X86_64, "3.10", ("tensorflow==2.16.*",)),
     "linux-2.19": Environment(X86_64, "3.12", ("tensorflow-cpu==2.19.*",)),
-    "linux-newest": Environment(X86_64, "3.13", ("tensorflow",)),
-    "aarch64-newest": Environment(AARCH64, "3.12", ("tensorflow",)),
+    "linux-newest": Environment(X86_64, "3.13", ("tensorflow", "numpy<2.6")),
+    "aarch64-newest": Environment(AARCH64, "3.12", ("tensorflow", "numpy<2.6")),
 }
 
 

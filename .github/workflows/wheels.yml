@@ -70,13 +70,13 @@ jobs:
         include:
           - { os: windows-2022, python: "3.10", packages: "tensorflow==2.10.* numpy<2", file: "*win_amd64.whl" }
           - { os: windows-2022, python: "3.11", packages: "tensorflow==2.16.* keras==3.12.*", file: "*win_amd64.whl" }
-          - { os: windows-2025, python: "3.13", packages: "tensorflow", file: "*win_amd64.whl" }
+          - { os: windows-2025, python: "3.13", packages: "tensorflow numpy<2.6", file: "*win_amd64.whl" }
           - { os: ubuntu-24.04, python: "3.10", packages: "tensorflow==2.16.*", file: "*x86_64.whl" }
           - { os: ubuntu-24.04, python: "3.12", packages: "tensorflow-cpu==2.19.*", file: "*x86_64.whl" }
-          - { os: ubuntu-24.04, python: "3.13", packages: "tensorflow", file: "*x86_64.whl" }
-          - { os: ubuntu-24.04-arm, python: "3.12", packages: "tensorflow", file: "*aarch64.whl" }
+          - { os: ubuntu-24.04, python: "3.13", packages: "tensorflow numpy<2.6", file: "*x86_64.whl" }
+          - { os: ubuntu-24.04-arm, python: "3.12", packages: "tensorflow numpy<2.6", file: "*aarch64.whl" }
           - { os: ubuntu-24.04, python: "3.11", packages: "tensorflow", file: "*.tar.gz" }
-          - { os: macos-15, python: "3.13", packages: "tensorflow", file: "*arm64.whl" }
+          - { os: macos-15, python: "3.13", packages: "tensorflow numpy<2.6", file: "*arm64.whl" }
           - { os: macos-15, python: "3.11", packages: "tensorflow", file: "*.tar.gz" }
     steps:
       - uses: actions/checkout@v7
