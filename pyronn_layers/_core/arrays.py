@@ -116,7 +116,10 @@ class Arrays:
 
     def pad(self, array: Array, before: int, after: int) -> Array:
         """With zeros, along the last axis."""
-        return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(before, after)])
+        *leading, length = array.shape  # `np.pad` takes ten times as long on small arrays.
+        padded = np.zeros((*leading, before + length + after), array.dtype)
+        padded[..., before : before + length] = array
+        return padded
 
     def flip(self, array: Array) -> Array:
         """Along the last axis."""

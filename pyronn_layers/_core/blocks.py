@@ -19,7 +19,7 @@ _MOST_UNROLLED = 16  # blocks, in a graph that cannot hold a loop
 
 def float_bytes(*sizes: Any) -> int:
     """Returns the size of a float32 array. A size that only a graph's run knows counts as 1."""
-    return 4 * math.prod(size or 1 for size in sizes if isinstance(size, int))
+    return 4 * math.prod([size or 1 for size in sizes if isinstance(size, int)])
 
 
 def views_per_block(backend: Backend, views: Any, view_bytes: float, room: float) -> int | None:

@@ -112,11 +112,11 @@ class Coverage:
         if member is not None:  # The other views repeat a member, and get none of its weight.
             anchor = xp.argsort(-member, axis=-1)[:, :1]
             angles = xp.where(member > 0, angles, xp.pick(angles, anchor) + xp.zeros_like(angles))
-        elif known is not None:
-            widths = Circle(NUMPY, known, period).gaps
+        self.circle = circle = Circle(xp, angles, period)
+        if member is None and known is not None:
+            widths = circle.gaps if xp is NUMPY else Circle(NUMPY, known, period).gaps
             holes = int(np.count_nonzero(_missing(NUMPY, widths, period), 1).max(initial=0))
             has_repeats = bool(_near_repeats(NUMPY, widths, 0 * widths).any())
-        self.circle = circle = Circle(xp, angles, period)
         self.gaps, self.view_at = circle.gaps, circle.order
         self._member = xp.ones_like(self.gaps)
         if member is not None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from .. import tensors
@@ -13,6 +15,14 @@ from .filters import padded_length
 _LONGEST_PRODUCT = 1280  # On a CPU, a matrix product beats the FFT for rows up to about this long.
 _LARGEST_MATRICES = 2**22  # entries, where each of several geometries has its own
 _NO_SHADOW = Shadow()
+
+
+@functools.lru_cache(maxsize=2)
+def _known_matrix(kernel: bytes, columns: int, width: int) -> np.ndarray:
+    """Returns the Toeplitz matrix of a float32 kernel. The caller must not change it."""
+    lags = np.frombuffer(kernel, np.float32)
+    taps = np.concatenate([lags[:0:-1], lags])
+    return np.lib.stride_tricks.sliding_window_view(taps, width)[:columns][::-1].copy()
 
 
 class Convolution:
@@ -41,7 +51,13 @@ class Convolution:
             self._method = "dft" if self._method == "portable" else "fft"
         elif self._method == "product" and (columns > _LONGEST_PRODUCT or many):
             self._method = "fft"
-        self.factor = self._spectrum(kernel) if "ft" in self._method else self._matrix(kernel)
+        # A graph would store the whole matrix, so it builds that from the kernel when it runs.
+        is_known = isinstance(kernel, np.ndarray) and self._kernels == 1 and backend.is_eager()
+        if is_known and self._method == "product":
+            self.factor = backend.float32(_known_matrix(kernel.tobytes(), columns, self._width))
+        else:
+            kernel = backend.float32(kernel)
+            self.factor = self._spectrum(kernel) if "ft" in self._method else self._matrix(kernel)
 
     def fixed_bytes(self) -> int:
         """Returns the memory that it takes for one geometry, whatever the number of rows."""

@@ -6,12 +6,12 @@ import functools
 import numbers
 import reprlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .. import checks, tensors
-from ..arrays import NUMPY, Array
+from ..arrays import NUMPY, Array, Arrays
 from ..backend import Backend
 from ..shapes import show
 from .antialiasing import Shadow, mean_gain
@@ -78,27 +78,29 @@ def kernel_of(
 
     Lags that a response does not serve take the ramp's mean, -1 / (2 pi^2 lag^2), which every
     window leaves. `arc` is a curved detector's radians per column, as `[geometries, 1]`. A voxel's
-    shadow goes into the kernel if it serves all views.
+    shadow goes into the kernel if it serves all views. A kernel that depends on no tensor is a
+    NumPy array.
     """
-    cutoff, length = check_cutoff(cutoff), length or columns
+    cutoff, length, xp = check_cutoff(cutoff), length or columns, cast(Arrays, backend)
     width = np.ones((1, 1)) if shadow.width is None or shadow.edges is not None else shadow.width
     if isinstance(filter, str) and isinstance(width, np.ndarray):
         widths = tuple(width[:, 0].round(6).tolist())
         widths = widths[:1] if len(set(widths)) == 1 else widths
-        kernel = backend.float32(_named_kernel(filter, length, cutoff, widths))
+        xp = backend if tensors.holds_tensor(arc) else NUMPY
+        kernel = xp.float32(_named_kernel(filter, length, cutoff, widths))
     else:
         response = _response(backend, filter, columns, length, cutoff)
         response = response * mean_gain(backend, width, response.shape[0])
         kernel = _inverse_transform(backend, response, min(length, response.shape[1] - 1))
     if tail := length - (lags := kernel.shape[1]):
         far = np.concatenate([np.zeros(lags), -0.5 / (np.pi * np.arange(lags, length)) ** 2])
-        kernel = backend.pad(kernel, 0, tail) + backend.float32(far)
+        kernel = xp.pad(kernel, 0, tail) + xp.float32(far)
     if arc is None:
         return kernel
     # Rays that are further apart than 3.1 radians meet no voxel of the field.
-    angle = backend.float32(arc) * backend.float32(np.maximum(np.arange(length), 1e-3))
-    angle = backend.minimum(angle, 3.1)
-    return kernel * (angle / backend.sin(angle)) ** 2
+    angle = xp.float32(arc) * xp.float32(np.maximum(np.arange(length), 1e-3))
+    angle = xp.minimum(angle, 3.1)
+    return kernel * (angle / xp.sin(angle)) ** 2
 
 
 def _response(backend: Backend, filter: Any, columns: int, lags: int, cutoff: float) -> Array:

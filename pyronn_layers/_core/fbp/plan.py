@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .angular_sampling import Coverage
 from .antialiasing import Shadow, find_shadow
 from .families import Families
 from .field import TIE, Field, measure_field
-from .orbit import USE_SOLVERS, check_orbit, find_orbit, is_on_its_side, is_upright
+from .orbit import USE_SOLVERS, Orbit, check_orbit, find_orbit, is_on_its_side, is_upright
 from .rays import Detector, Rays, Shear
 from .redundancy import WEIGHTINGS
 from .shear import heights, sheared_vectors
@@ -64,6 +64,24 @@ def _plan(scan: Scan, weighting: str, extrapolate: bool, antialias: bool) -> Pla
     return Planner(scan, weighting).plan(extrapolate, antialias)
 
 
+def _survey(scan: Scan, vectors: Array = None) -> tuple[Orbit, Detector, Field, Array]:
+    """Returns the orbit, the detector, its field of view, and how far that is a half-fan."""
+    vectors = scan.world_vectors() if vectors is None else vectors
+    orbit, (rows, columns) = find_orbit(scan, vectors), scan.settings.detector_shape
+    check_orbit(scan, vectors, orbit)
+    detector = Detector(scan, vectors, orbit)
+    field = measure_field(scan.xp, detector.rays, rows, columns)
+    return orbit, detector, field, field.half_fan(scan.xp, columns)
+
+
+_survey_of_scanner = memo.once(_survey)
+
+
+@memo.once
+def _shadow_of_scanner(scanner: Scan) -> Shadow:
+    return Planner(scanner, "uniform")._shadow()
+
+
 class Planner:
     """Surveys a scan, and raises ValueError if it does not suit `fbp`.
 
@@ -78,11 +96,14 @@ class Planner:
             scan = scan.with_vectors(vectors, detector_shape=scan.detector_shape[::-1])
         self.scan, self._vectors, xp = scan, scan.world_vectors(), scan.xp
         has_free_angles = scan.is_regular and "angles" in scan.tensors
-        self._still = still = scan.replace(angles=[0.0]) if has_free_angles else scan
-        vectors = still.world_vectors() if has_free_angles else self._vectors
-        self.orbit = find_orbit(still, vectors)
-        check_orbit(still, vectors, self.orbit)
-        self.detector = Detector(still, vectors, self.orbit)
+        self._has_scanner = scan.is_regular and scan.scanner is not None
+        if self._has_scanner:
+            self._still = cast(Scan, scan.scanner)
+            survey = _survey_of_scanner(self._still)
+        else:
+            self._still = scan.replace(angles=[0.0]) if has_free_angles else scan
+            survey = _survey(self._still, None if has_free_angles else self._vectors)
+        self.orbit, self.detector, field, self._half_fan = survey
 
         if scan.is_regular:
             angles = scan.read("angles")
@@ -95,10 +116,8 @@ class Planner:
             self._known = np.atleast_2d(scan.parameters["angles"])
         self.coverage = Coverage(xp, self._angles, 2 * np.pi, self._known)
         self._rows, self._columns = scan.settings.detector_shape
-        field = measure_field(still.xp, self.detector.rays, self._rows, self._columns)
-        self._half_fan = field.half_fan(still.xp, self._columns)
         self._may_fade = weighting in ("auto", "displaced")
-        self._may_fade = self._may_fade and may_hold(still.xp, self._half_fan > 0)
+        self._may_fade = self._may_fade and may_hold(self._still.xp, self._half_fan > 0)
         if self._may_fade:
             self._check_reach(field)
         self._rays, self._shear, self._field = self._lines_to_filter(field)
@@ -149,7 +168,9 @@ class Planner:
         general = weighting.shares.general
         padding = max(extension(self._columns) * extrapolate, general.widening if general else 0)
         margin, kept = self._margin(weighting.fading)
-        vectors, shadow = self._vectors, self._shadow() if antialias else Shadow()
+        vectors, shadow = self._vectors, Shadow()
+        if antialias:
+            shadow = _shadow_of_scanner(self._still) if self._has_scanner else self._shadow()
         if self._shear is not None and not scan.is_curved:
             vectors = sheared_vectors(xp, vectors, blocks.map_arrays(xp.float64, self._shear))
 
@@ -167,7 +188,7 @@ class Planner:
 
     def _finished(self, some: Views, columns: int) -> Views:
         if self.scan.is_constant:
-            weights = some.weights.tabulated((self._rows, columns), some.vectors.shape[1])
+            weights = some.weights.tabulated((self._rows, columns), *some.vectors.shape[:2])
             some = some._replace(weights=weights)
         if some.shadow.edges is not None:
             direction = unit(self.scan.xp, views.split(some.vectors)[2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .rays import Rays, cosine_weights, fan_angles
 from .redundancy import General, Shares
 
 _LARGEST_TABLE = 2**21  # entries. Larger factors are computed anew for each block of views.
+_MOST_FACTORS = 6
 _LARGEST_PRODUCT = 2**14  # A call this small is bound by its number of operations.
 
 
@@ -45,17 +47,18 @@ class Weights(NamedTuple):
             factors += _wider_fade(xp, shares.general, fan)
         return factors
 
-    def tabulated(self, shape: tuple[int, ...], views: int) -> Weights:
-        # Two views and two rows show along which axes each factor varies.
-        first = blocks.map_arrays(lambda array: blocks.cut(array, slice(0, 2)), self)
-        sizes = np.array([
-            np.where(np.array(sample.shape) > 1, [len(sample), views, *shape], 1)
-            for sample in first._factors(NUMPY, shape, slice(0, 2))
-        ])  # fmt: skip
-        if sizes.prod(1).sum() > _LARGEST_TABLE:
-            return self
+    def tabulated(self, shape: tuple[int, ...], geometries: int, views: int) -> Weights:
+        is_small = geometries * views * math.prod(shape) <= _LARGEST_TABLE // _MOST_FACTORS
+        if not is_small:  # Two views and two rows show along which axes each factor varies.
+            first = blocks.map_arrays(lambda array: blocks.cut(array, slice(0, 2)), self)
+            sizes = np.array([
+                np.where(np.array(sample.shape) > 1, [len(sample), views, *shape], 1)
+                for sample in first._factors(NUMPY, shape, slice(0, 2))
+            ])  # fmt: skip
+            if sizes.prod(1).sum() > _LARGEST_TABLE:
+                return self
         tables = self._factors(NUMPY, shape, EVERYTHING)
-        if len(tables) == 2 and sizes.max(0).prod() <= _LARGEST_PRODUCT:
+        if len(tables) == 2 and np.broadcast(*tables).size <= _LARGEST_PRODUCT:
             tables = [tables[0] * tables[1]]
         return Weights(None, None, tuple(tables))
 
