@@ -1,4 +1,4 @@
-"""The `pyronn-layers` command.
+"""This package is the `pyronn-layers` command.
 
 It lies outside the package, so that it can still explain why the package does not import.
 """

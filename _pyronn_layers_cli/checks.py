@@ -1,4 +1,4 @@
-"""Checks the four kernels on one device, against a closed form and by dot tests."""
+"""This module checks the four kernels on one device, against a closed form and by dot tests."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def measure(kind: str, device: Device) -> list[Result]:
 
 
 def _gaussian(kind: str) -> tuple[pl.Geometry, np.ndarray, np.ndarray]:
-    """A geometry, a Gaussian on its grid, and the Gaussian's line integrals."""
+    """Return a geometry, a Gaussian on its grid, and the Gaussian's line integrals."""
     ndim = 3 if kind == "cone" else 2
     given: dict[str, Any] = {"volume_shape": (SIZE,) * ndim, "angles": ANGLES}
     given["detector_shape"] = (BINS,) * (ndim - 1)
@@ -58,7 +58,7 @@ def _gaussian(kind: str) -> tuple[pl.Geometry, np.ndarray, np.ndarray]:
     cells = np.ix_(*[np.arange(SIZE) - SIZE // 2] * ndim)
     square = sum((axis - c) ** 2 for axis, c in zip(cells[::-1], (x, y, z), strict=False))
 
-    # The squared distance of each ray from the centre, in the frame (along, across, z) of its view.
+    # Find each ray's squared distance from the centre, in its view's frame (along, across, z).
     a, u = ANGLES[:, None, None], np.arange(BINS) - BINS // 2
     v = u[:, None] if ndim == 3 else 0.0
     along, across = NEAR + x * np.cos(a) + y * np.sin(a), y * np.cos(a) - x * np.sin(a)
@@ -77,6 +77,6 @@ def _distance(actual: Any, expected: np.ndarray) -> float:
 
 
 def _gap(x: Any, ax: Any, y: Any, aty: Any) -> float:
-    """|<Ax, y> - <x, A^T y>| / |Ax|."""
+    """Return the error of the dot test, |<Ax, y> - <x, A^T y>| / |Ax|."""
     x, ax, y, aty = (np.asarray(a, np.float64).ravel() for a in (x, ax, y, aty))
     return float(abs(ax @ y - x @ aty) / np.linalg.norm(ax))

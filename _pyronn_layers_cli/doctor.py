@@ -1,4 +1,4 @@
-"""Reports on the installation, and finds what is wrong with it."""
+"""The doctor reports on the installation, and finds what is wrong with it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ ON_CPU = f"If the library was built with your own CXXFLAGS, build it without the
 
 
 def examine() -> int:
-    """Prints the report, and returns the exit status."""
+    """Print the report, and return the exit status."""
     show("Python", f"{platform.python_version()} at {sys.executable}")
     show("system", f"{platform.system()} {platform.release()} {platform.machine()}")
     for name in (*PACKAGES, "numpy"):

@@ -1,4 +1,4 @@
-"""For each framework: reports on it, and yields its problems and the devices to check."""
+"""These functions report on one framework each, and yield its problems and devices to check."""
 
 from __future__ import annotations
 

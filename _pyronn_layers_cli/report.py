@@ -1,4 +1,4 @@
-"""The lines of `doctor`'s report."""
+"""This module prints the lines of the doctor's report."""
 
 from __future__ import annotations
 

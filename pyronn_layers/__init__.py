@@ -1,4 +1,4 @@
-"""Differentiable CT projectors.
+"""This package provides differentiable CT projectors.
 
 The names here work on TensorFlow's tensors. `pyronn_layers.numpy` has the same on NumPy arrays, and
 needs no framework; `pyronn_layers.torch` and `pyronn_layers.jax` have them on those frameworks.

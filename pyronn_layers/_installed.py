@@ -1,11 +1,11 @@
-"""Whether TensorFlow is to be used, found out without importing it."""
+"""This module finds out whether TensorFlow is to be used, without importing it."""
 
 import importlib.util
 import os
 
 
 def why_no_tensorflow() -> str:
-    """A clause that follows the name, with a remedy. Empty if TensorFlow can be used."""
+    """Return a clause that says why TensorFlow is not used and what to do, or "" if it is used."""
     if os.environ.get("PYRONN_TENSORFLOW") == "0":
         return "which PYRONN_TENSORFLOW=0 turns off: unset that variable"
     if importlib.util.find_spec("tensorflow") is None:

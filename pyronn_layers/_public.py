@@ -1,4 +1,4 @@
-"""The names that every front has.
+"""This module lists the names that every front has.
 
 A front imports them all, which tells editors and type checkers their signatures. It then replaces
 the functions that take a backend with those from `bound`.
@@ -26,7 +26,7 @@ def _declare(function: Callable[Concatenate[Backend, P], R]) -> Callable[P, R]:
 
 
 def bound(bind: Callable[[Any], Any]) -> dict[str, Any]:
-    """A front's functions by their names. `bind` gives one of the core's its backend."""
+    """Return a front's functions by name. `bind` gives a core function its backend."""
     return {function.__name__: bind(function) for function in _unbound}
 
 

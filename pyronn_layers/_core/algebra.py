@@ -1,4 +1,4 @@
-"""Small vector algebra and ramps, for any `xp`.
+"""This module has small vector algebra and smooth steps, for any array namespace `xp`.
 
 Vectors lie along the last axis. Scalars keep that axis, so that they broadcast against vectors.
 """
@@ -11,7 +11,7 @@ from .arrays import Array, Arrays
 
 
 def stack(xp: Arrays, parts: list[Array], axis: int = -1) -> Array:
-    """Stacks arrays and numbers as float64, after broadcasting them."""
+    """Broadcast arrays and numbers, and stack them as float64."""
     return xp.stack(xp.broadcast(*map(xp.float64, parts)), axis)
 
 
@@ -28,7 +28,7 @@ def unit(xp: Arrays, a: Array) -> Array:
 
 
 def without(xp: Arrays, a: Array, axis: Array) -> Array:
-    """The part of `a` that is perpendicular to a unit vector."""
+    """Return the part of `a` that is perpendicular to a unit vector."""
     return a - axis * dot(xp, a, axis)
 
 
@@ -39,7 +39,7 @@ def cross(xp: Arrays, a: Array, b: Array) -> Array:
 
 
 def inverse_columns(xp: Arrays, rows: list[Array]) -> list[Array]:
-    """The columns of the inverse of a 3 x 3 matrix."""
+    """Return the columns of the inverse of a 3 x 3 matrix."""
     columns = [cross(xp, rows[(k + 1) % 3], rows[(k + 2) % 3]) for k in range(3)]
     determinant = dot(xp, rows[0], columns[0])
     return [column / determinant for column in columns]
@@ -50,7 +50,7 @@ def solve(xp: Arrays, rows: list[Array], right: Array) -> Array:
 
 
 def centred(count: int) -> np.ndarray:
-    """Cell indices, counted from the middle."""
+    """Return cell indices that are counted from the middle."""
     return np.arange(count) - (count - 1) / 2
 
 
@@ -59,15 +59,15 @@ def clip(xp: Arrays, values: Array, low: float, high: float) -> Array:
 
 
 def wrap(xp: Arrays, values: Array, period: float) -> Array:
-    """`values % period`. TensorFlow 2.10 cannot run that operator in float64 on a Windows GPU."""
+    """Return `values % period`, an operator that TensorFlow 2.10 lacks in float64 on a GPU."""
     return values - period * xp.floor(values / period)
 
 
 def ramp(xp: Arrays, values: Array, start: float, end: float) -> Array:
-    """0 up to `start`, 1 from `end` on, and linear between."""
+    """Return 0 up to `start` and 1 from `end` on, and interpolate linearly between."""
     return clip(xp, (values - start) / (end - start), 0.0, 1.0)
 
 
 def rise(xp: Arrays, distance: Array, width: Array) -> Array:
-    """From 0 at distance 0 smoothly to 1 at `width`; a step if the width is not positive."""
+    """Rise smoothly from 0 at distance 0 to 1 at `width`. A width of 0 or less gives a step."""
     return xp.sin(np.pi / 2 * clip(xp, distance / xp.maximum(width, 1e-12), 0.0, 1.0)) ** 2

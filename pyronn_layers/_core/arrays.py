@@ -1,4 +1,4 @@
-"""The array functions that the core is written against, here in NumPy.
+"""The core is written against these array functions, which this module implements in NumPy.
 
 Code takes them as `xp`. Each framework overrides them for its tensors, so that one piece of code
 computes a fixed geometry in NumPy and differentiates a learnable one in its framework.
@@ -19,7 +19,7 @@ Function = Callable[..., Array]
 
 
 class Arrays:
-    """Functions with NumPy's meaning. Scalars may stand in the last arguments only.
+    """These functions mean what they do in NumPy. Only their last arguments may be scalars.
 
     A NumPy array never meets a tensor in an operator: `float64` or `float32` converts it first.
     """
@@ -55,11 +55,11 @@ class Arrays:
     zeros_like: Function
 
     def __init__(self, module: Any = np, **renamed: Function) -> None:
-        """Takes the functions above from `renamed`, or else from the module."""
+        """Take the functions above from `renamed`, or else from the module."""
         for name in Arrays.__annotations__:
             setattr(self, name, renamed.get(name) or getattr(module, name))
 
-    # Conversion. The first two take numbers, NumPy arrays, tensors and sequences of those.
+    # These convert. The first two take numbers, NumPy arrays, tensors and sequences of those.
 
     def float64(self, value: Any) -> Array:
         return np.asarray(value, np.float64)
@@ -68,65 +68,65 @@ class Arrays:
         return np.asarray(value, np.float32)
 
     def indices(self, value: Any) -> Array:
-        """Whole numbers in the type that `take` needs."""
+        """Convert whole numbers to the type that `take` needs."""
         return np.asarray(value, np.intp)
 
     def stop_gradient(self, array: Array) -> Array:
         return array
 
-    # What is known before a graph runs.
+    # These say what is known before a graph runs.
 
     def owns(self, value: Any) -> bool:
-        """Whether a value is one of this framework's tensors or variables."""
+        """Return whether a value is one of this framework's tensors or variables."""
         return False
 
     def is_reading_bytecode(self) -> bool:
-        """Whether the framework's compiler reads this code, instead of running it."""
+        """Return whether a compiler, such as Dynamo, is reading this code instead of running it."""
         return False
 
     def dtype_name(self, array: Array) -> str:
         return str(array.dtype)
 
     def static_shape(self, array: Array) -> StaticShape | None:
-        """None if not even the rank is known."""
+        """Return an array's static shape, or None if even its rank is unknown."""
         return tuple(array.shape)
 
     def known(self, array: Array) -> np.ndarray | None:
-        """What a tensor or a variable holds right now; None if it is symbolic."""
+        """Return the current value of a tensor or a variable, or None if it is symbolic."""
         return np.asarray(array)
 
     def constant_value(self, array: Array) -> np.ndarray | None:
-        """As `known`, but it also sees the constants of a graph."""
+        """Return a value like `known`, but also for the constants of a graph."""
         return self.known(array)
 
     def check(self, condition: Array, message: str) -> None:
-        """Raises ValueError unless the condition holds everywhere; a graph does when it runs."""
+        """Raise ValueError unless the condition holds everywhere. A graph raises when it runs."""
         known = self.known(condition)
         if known is not None and not known.all():
             raise ValueError(message)
 
-    # Functions that the frameworks spell too differently.
+    # The frameworks spell these functions too differently for the table above.
 
     def sizes(self, array: Array) -> list[Any]:
-        """An array's sizes: integers where they are static, and scalar tensors elsewhere."""
+        """Return an array's sizes: integers where they are static, and scalar tensors elsewhere."""
         return list(array.shape)
 
     def broadcast(self, *arrays: Array) -> Sequence[Array]:
         return np.broadcast_arrays(*arrays)
 
     def pad(self, array: Array, before: int, after: int) -> Array:
-        """With zeros, along the last axis."""
+        """Pad the last axis with zeros."""
         *leading, length = array.shape  # `np.pad` takes ten times as long on small arrays.
         padded = np.zeros((*leading, before + length + after), array.dtype)
         padded[..., before : before + length] = array
         return padded
 
     def flip(self, array: Array) -> Array:
-        """Along the last axis."""
+        """Reverse the last axis."""
         return array[..., ::-1]
 
     def pick(self, array: Array, indices: Array) -> Array:
-        """Takes along the axis that is the last of `indices`. The axes before it must match."""
+        """Gather along the axis that is the last of `indices`. The axes before it must match."""
         further = (1,) * (array.ndim - indices.ndim)
         return np.take_along_axis(array, indices.reshape(indices.shape + further), indices.ndim - 1)
 
@@ -137,7 +137,7 @@ class Arrays:
         return functools.reduce(operator.add, products)
 
     def count_below(self, ordered: Array, values: Array) -> Array:
-        """`searchsorted` for each row of two matrices."""
+        """Apply `searchsorted` to each pair of rows of two matrices."""
         rows = [np.searchsorted(*pair) for pair in zip(ordered, values, strict=True)]
         return np.array(rows, np.intp).reshape(values.shape)
 
@@ -148,15 +148,15 @@ class Arrays:
         return counts, *random.standard_normal((2, *counts.shape), np.float32)
 
     def rfft(self, array: Array) -> Array:
-        """Along the last axis, whose size is even."""
+        """Return the real FFT along the last axis, whose size must be even."""
         return np.fft.rfft(array)
 
     def as_complex(self, array: Array) -> Array:
-        """Makes a real array fit to multiply a spectrum."""
+        """Convert a real array to a type that can multiply a spectrum."""
         return array
 
     def irfft(self, spectrum: Array) -> Array:
-        """The float32 inverse of `rfft`. The spectrum may be real."""
+        """Invert `rfft`, and return float32. The spectrum may be real."""
         return self.float32(np.fft.irfft(spectrum))
 
 
@@ -164,6 +164,6 @@ NUMPY = Arrays()
 
 
 def may_hold(xp: Arrays, condition: Array) -> bool:
-    """False only if a condition is known to hold nowhere, so that its work can be skipped."""
+    """Return False only if a condition is known to hold nowhere, so that work can be skipped."""
     known = xp.known(condition)
     return known is None or bool(known.any())

@@ -1,4 +1,4 @@
-"""What a front gives the core: arrays, loops and the four operators of one framework."""
+"""A backend gives the core the arrays, the loops and the four operators of one framework."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from .kernels import Operator, Settings
 P = ParamSpec("P")
 R = TypeVar("R")
 State = TypeVar("State")
-Run = Any  # Some views: a slice, or an array of their indices.
+Run = Any  # A run selects some views, by a slice or by an array of their indices.
 Step = Callable[[Run, list[Array]], list[Array]]
 # `vjp(function, operands, upstream)` returns the gradients with respect to the operands.
 Vjp = Callable[[Callable[..., Array], Sequence[Array], Array], Sequence[Array]]
 
 
 class Backend(Arrays, abc.ABC):
-    """The defaults suit a framework that runs each call at once, on the CPU."""
+    """This base class has defaults for a framework that runs each call at once, on the CPU."""
 
     front: str  # the module that users import
     converts_tensors = False  # whether data may be another framework's, if NumPy can read it
@@ -32,23 +32,23 @@ class Backend(Arrays, abc.ABC):
 
     @abc.abstractmethod
     def apply(self, operator: Operator, data: Array, vectors: Array, settings: Settings) -> Array:
-        """Runs an operator on float32 `[batch, z, y, x]` or `[batch, view, v, u]`.
+        """Run an operator on float32 `[batch, z, y, x]` or `[batch, view, v, u]`.
 
         `vectors` are `[geometries, view, 5, 3]`, as `Scan.op_vectors` gives them: a NumPy array,
         or one of this framework's tensors.
         """
 
     def for_call(self, arguments: Sequence[Any]) -> Backend:
-        """The backend for one call of a public function, which may depend on its arguments."""
+        """Return the backend for one call of a public function, given the call's arguments."""
         return self
 
     def call(self, function: Callable[..., R], /, *arguments: Any, **options: Any) -> R:
-        """Runs a function of the core that takes a backend first. A front may compile it."""
+        """Run a core function with this backend as its first argument. A front may compile it."""
         with np.errstate(all="ignore"):  # data that is not finite gets a warning of its own
             return function(self, *arguments, **options)
 
     def data(self, name: str, value: Any) -> Array:
-        """A user's volume, sinogram or filter as float32. Raises unless it holds real numbers."""
+        """Convert a volume, sinogram or filter to float32. Raise unless it holds real numbers."""
         front, cause = tensors.front_for(value), None
         if front is not None and self.converts_tensors:
             try:
@@ -63,22 +63,22 @@ class Backend(Arrays, abc.ABC):
         return self.float32(checks.real_array(name, value))
 
     def accepts(self, tensor: Any) -> bool:
-        """Whether a geometry may hold another framework's tensor, whose value is then taken."""
+        """Return whether a geometry may hold this foreign tensor, whose value is then read."""
         return False
 
     def to_numpy(self, array: Array) -> np.ndarray:
-        """Without a copy, where that can be avoided."""
+        """Convert an array to NumPy, without a copy where possible."""
         return np.asarray(array)
 
     def zeros(self, shape: Sequence[Any]) -> Array:
         return self.float32(np.zeros(shape, np.float32))
 
     def ensure_shape(self, array: Array, shape: StaticShape) -> Array:
-        """Tells a graph the sizes that it left open, and makes it check them when it runs."""
+        """Give a graph the sizes that it left unknown, and make it check them when it runs."""
         return array
 
     def is_eager(self) -> bool:
-        """False while a graph is traced."""
+        """Return False while a graph is being traced."""
         return True
 
     def loop(
@@ -88,7 +88,7 @@ class Backend(Arrays, abc.ABC):
         count: int,
         goes_on: Callable[[State], Array] | None = None,
     ) -> State:
-        """Repeats `state = step(state)`. In a graph that is one loop, whatever the count.
+        """Repeat `state = step(state)`. A graph gets a single loop, whatever the count.
 
         Once the scalar `goes_on(state)` is false, it may leave out the remaining steps.
         """
@@ -99,7 +99,7 @@ class Backend(Arrays, abc.ABC):
         return state
 
     def checkpoint(self, function: Callable[..., R], *operands: Any) -> R:
-        """`function(*operands)`, which a gradient computes again instead of keeping its arrays.
+        """Return `function(*operands)`. The gradient recomputes it instead of storing arrays.
 
         Operands and results are arrays or None, in tuples and lists. Every array that has a
         gradient must come as an operand.
@@ -109,7 +109,7 @@ class Backend(Arrays, abc.ABC):
     def with_gradient(
         self, value: Array, sources: Any, pull_back: Callable[[Array, Any], Any], constants: Any
     ) -> Array:
-        """`value`, whose gradient reaches the arrays in `sources` as `pull_back` says.
+        """Return `value` with a custom gradient with respect to the arrays in `sources`.
 
         `pull_back(upstream, constants)` has the structure of `sources`. Neither the value nor the
         constants have a gradient of their own. Further derivatives raise.
@@ -123,7 +123,7 @@ class Backend(Arrays, abc.ABC):
         operands: list[Any],
         is_linear: bool,
     ) -> Array:
-        """Returns `function(*operands)`, whose plain gradient would keep too many arrays.
+        """Return `function(*operands)`, whose plain gradient would keep too many arrays.
 
         The gradient may call `pull_back(vjp, upstream, wanted, *operands)` instead, and may then be
         differentiated again. That returns each wanted operand's gradient, and None for the others.
@@ -132,31 +132,31 @@ class Backend(Arrays, abc.ABC):
         return function(*operands)
 
     def over_blocks(self, step: Step, sums: list[Array], first: int, size: int, count: int) -> Any:
-        """Repeats `sums = step(run, sums)` for equal runs of views. In a graph that is one loop."""
+        """Repeat `sums = step(run, sums)` for equal runs of views. A graph gets a single loop."""
         for start in range(first, first + count * size, size):
             sums = step(slice(start, start + size), sums)
         return sums
 
     def unrolls_loops(self) -> bool:
-        """Says whether a graph is being traced that holds every step of `over_blocks`."""
+        """Return whether a graph is being traced that holds every step of `over_blocks`."""
         return False
 
     def add_views(self, total: Array, views: Run, part: Array, length: int) -> Array:
-        """Adds to some views of an array in place. None stands for `length` views of zeros."""
+        """Add `part` to some views of `total` in place. None means `length` views of zeros."""
         if total is None:
             total = np.zeros((len(part), length, *part.shape[2:]), np.float32)
         total[:, views] += part
         return total
 
     def take_vectors(self, vectors: Array, run: Run) -> Array:
-        """Returns the kernels' vectors for a run of `over_blocks`."""
+        """Return the kernels' vectors for a run of `over_blocks`."""
         return vectors[:, run]
 
     def is_on_gpu(self) -> bool:
         return False
 
     def count_non_finite(self, array: Array) -> int:
-        """The NaN and infinite entries; 0 where finding out would hold up a device."""
+        """Count the NaN and infinite entries. Return 0 if that would wait for a device."""
         values = self.to_numpy(array)
         with np.errstate(all="ignore"):
             if np.isfinite(values.sum()):  # quick, and needs no memory
@@ -164,16 +164,16 @@ class Backend(Arrays, abc.ABC):
         return int(values.size - np.count_nonzero(np.isfinite(values)))
 
     def free_device_bytes(self) -> int | None:
-        """What arrays may still take on the accelerator that would do the work. None on a CPU."""
+        """Return the free memory of the accelerator that would do the work, or None on a CPU."""
         return None
 
     def filter_method(self) -> str:
-        """`"product"` for a CPU, `"fft"` for a GPU, or `"portable"`. See `fbp.filters`."""
+        """Choose how to filter: `"product"` on a CPU, `"fft"` on a GPU, or `"portable"`."""
         return "product"
 
 
 def bind(function: Callable[Concatenate[Backend, P], R], backend: Backend) -> Callable[P, R]:
-    """A public function of a front: the core's, with the backend as its first argument."""
+    """Make a front's public function by binding a core function's first argument to a backend."""
 
     @functools.wraps(function)
     def bound(*arguments: P.args, **options: P.kwargs) -> R:

@@ -1,4 +1,4 @@
-"""Between users' batch axes and the one batch axis of the kernels."""
+"""This module converts between a user's batch axes and the kernels' single batch axis."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .shapes import ends_with, show
 
 
 def scan_for(backend: Backend, geometry: Any) -> Scan:
-    """A geometry's scan, whose tensors, if it has any, are the backend's."""
+    """Return a geometry's scan, and check that the backend can use any tensors in it."""
     scan = scan_of(geometry)
     if scan.xp is NUMPY:
         return scan
@@ -30,7 +30,7 @@ def scan_for(backend: Backend, geometry: Any) -> Scan:
 
 
 class Batch:
-    """A volume or sinogram, with `data` as `[batch, z, y, x]` or `[batch, view, v, u]`."""
+    """A batch holds a volume or sinogram as `data`: `[batch, z, y, x]` or `[batch, view, v, u]`."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Batch:
         vectors: Array = None,
         view_shape: StaticShape | None = None,
     ) -> None:
-        """`vectors` are the kernels', for the views in a sinogram, if those are not the scan's."""
+        """Pass the kernels' `vectors` if the sinogram's views are not those of the scan."""
         self._backend, self._ndim = backend, scan.ndim
         views = scan.sinogram_shape[0] if vectors is None else vectors.shape[1]
         sinogram_shape = (views, *(view_shape or scan.detector_shape))
@@ -82,7 +82,7 @@ class Batch:
             backend.check(miss <= 0, f"{expected} items, got another number")
 
     def restore(self, name: str, result: Array) -> Array:
-        """Gives a volume or a sinogram in the kernels' shape this one's batch axes."""
+        """Reshape a kernel's result, a volume or a sinogram, to the user's batch axes."""
         sizes = self._backend.sizes(result)[1:]
         if self._ndim == 2:
             del sizes[0 if name == "volume" else 1]
@@ -90,7 +90,7 @@ class Batch:
 
 
 def _column_hint(scan: Scan) -> str:
-    """For angles that came as a column, and so as many scans of one view."""
+    """Return a hint if the angles came as a column, which means many scans of one view."""
     shape = tensors.static_shape("angles", scan.parameters.get("angles", 0.0))
     if len(shape) != 2 or shape[0] == 1 or shape[1] != 1:
         return ""

@@ -1,4 +1,4 @@
-"""Warnings that point at the user's line."""
+"""This module issues warnings that point at the user's own line."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _FOLDERS = tuple(f"{os.sep}{name}{os.sep}" for name in _LIBRARIES)
 
 
 def warn(message: str) -> None:
-    """A UserWarning from the first frame outside this package and the frameworks."""
+    """Issue a UserWarning from the first frame outside this package and the frameworks."""
     level, frame = 1, inspect.currentframe()
     while frame and any(folder in frame.f_code.co_filename for folder in _FOLDERS):
         level, frame = level + 1, frame.f_back

@@ -1,4 +1,4 @@
-"""Turns users' arguments into checked values. An error names what was expected and what came."""
+"""These functions check users' arguments. Each error names what was expected and what came."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _count_masked(value: Any) -> int:
 
 
 def numbers(name: str, value: Any, *, positive: bool = False) -> Any:
-    """A read-only float64 array, or tensors and variables as given."""
+    """Return numbers as a read-only float64 array, and tensors and variables unchanged."""
     if leaves := tensors.leaves(value):
         for leaf in leaves:
             dtype = tensors.arrays_for(leaf).dtype_name(leaf)
@@ -78,7 +78,7 @@ def flag(name: str, value: Any) -> bool:
 
 
 def sizes(name: str, value: Any, ranks: Sequence[int]) -> tuple[int, ...]:
-    """A shape of one of the ranks. Where there is only one, a single size stands for every axis."""
+    """Return a shape with one of the `ranks`. With only one rank, a single size serves all axes."""
     expected = f"{name} must be {' or '.join(map(str, ranks))} integers from 1 to {MAX_AXIS}"
     if hasattr(value, "as_list"):  # a tf.TensorShape
         value = value.as_list()

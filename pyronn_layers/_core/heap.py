@@ -1,4 +1,4 @@
-"""Gives memory that the process has freed back to the system."""
+"""This module gives memory that the process has freed back to the system."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 
 def return_freed_memory() -> None:
-    """glibc keeps freed buffers, and cannot reuse them if later ones are larger or aligned."""
+    """Trim the heap, where glibc keeps freed buffers that larger or aligned ones cannot reuse."""
     if trim := _malloc_trim():
         trim(0)
 

@@ -1,4 +1,4 @@
-"""The four linear operators that the native kernels compute, and the settings of a call."""
+"""This module names the four linear operators of the native kernels, and a call's settings."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Operator(enum.Enum):
-    """Two transposed pairs: Joseph's ray-driven one, and the voxel-driven one that ends FBP."""
+    """There are two transposed pairs: Joseph's ray-driven one, and FBP's voxel-driven one."""
 
     PROJECT = "project"
     BACKPROJECT = "backproject"
@@ -24,7 +24,7 @@ class Operator(enum.Enum):
 
     @property
     def pair(self) -> str:
-        """Its pair's name in a call for the gradient by the geometry."""
+        """Name the operator's pair, for the gradient with respect to the geometry."""
         return "ray" if self.ray_driven else "voxel"
 
     @property
@@ -34,13 +34,13 @@ class Operator(enum.Enum):
         return Operator.VOXEL_BACKPROJECT if self.makes_sinogram else Operator.VOXEL_PROJECT
 
     def output_item(self, views: Any, settings: Settings) -> tuple[Any, ...]:
-        """The shape of the result, without its batch axis."""
+        """Return the shape of the result, without its batch axis."""
         shape = (views, *settings.detector_shape) if self.makes_sinogram else settings.volume_shape
         return tuple(shape)
 
 
 class Settings(NamedTuple):
-    """The part of a call that is fixed when a graph is built."""
+    """The settings are the part of a call that is fixed when a graph is built."""
 
     volume_shape: tuple[int, ...]  # z, y, x
     detector_shape: tuple[int, ...]  # v, u

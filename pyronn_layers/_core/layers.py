@@ -1,4 +1,4 @@
-"""What Keras layers and PyTorch modules share: channels, the second input, and their filters."""
+"""Keras layers and PyTorch modules share this code for channels, per-item views and filters."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def output_shape(
     views: StaticShape | None,
     weighting: str = "auto",
 ) -> StaticShape:
-    """Checks the shapes of the data and of the second input, which may be None.
+    """Check the shapes of the data and of the optional `views`, and return the output's shape.
 
     `takes` and `gives` are "volume", "sinogram" or "filtered".
     """
@@ -62,14 +62,14 @@ def output_shape(
 
 
 def with_views(geometry: Geometry, views: Any) -> Geometry:
-    """With a second input, unless that is None, in place of its angles, vectors or matrices."""
+    """Replace a geometry's angles, vectors or matrices with `views`, unless that is None."""
     if views is None:
         return geometry
     return geometry.replace(**{scan_of(geometry).form: views})
 
 
 def by_channel(backend: Backend, function: Callable[..., Array], ndim: int, *data: Array) -> Array:
-    """Applies a function to arrays that all have a last channel axis, or all have none."""
+    """Apply a function to arrays that all have a last channel axis, or all have none."""
     rank = len(tensors.static_shape("data", data[0]))
     if rank == ndim + 1:
         return function(*data)
@@ -79,12 +79,12 @@ def by_channel(backend: Backend, function: Callable[..., Array], ndim: int, *dat
 
 
 class Lags(NamedTuple):
-    needed: int  # a filter's response must serve so many
-    widest: int  # one that is made from a name serves so many
+    needed: int  # A filter's response must cover this many lags, which are distances in pixels.
+    widest: int  # A response that is made from a filter's name covers this many.
 
 
 def fbp_lags(scan: Scan, weighting: str) -> Lags:
-    """Checks a layer's scan as it is now. The length of a trainable filter is a stored format."""
+    """Check a layer's scan, and return its lags. Saved trainable filters depend on this length."""
     if wedges_of(scan.snapshot(), weighting):
         return ramp_lags(scan)
     plan = plan_for(scan.snapshot(), weighting)
@@ -94,18 +94,18 @@ def fbp_lags(scan: Scan, weighting: str) -> Lags:
 
 
 def ramp_lags(scan: Scan) -> Lags:
-    """Those of the ramp filter alone."""
+    """Return the lags that the ramp filter needs on its own."""
     return Lags(scan.detector_shape[-1], scan.detector_shape[-1])
 
 
 class Filter(NamedTuple):
-    given: Any  # checked: a name, numbers, or the user's own variables
-    start: np.ndarray | None  # the float32 response of the weight that the layer must add, if any
-    cutoff: float  # for each call
+    given: Any  # This is a checked name, numbers, or the user's own variables.
+    start: np.ndarray | None  # This is the float32 response for a weight that the layer must add.
+    cutoff: float  # Each call applies this cutoff.
 
 
 def choose_filter(backend: Backend, filter: Any, trainable: Any, cutoff: Any, lags: Lags) -> Filter:
-    """Checks a layer's `filter`, `trainable_filter` and `cutoff`."""
+    """Check a layer's `filter`, `trainable_filter` and `cutoff`."""
     checks.flag("trainable_filter", trainable)
     cutoff = filters.check_cutoff(cutoff)
     if isinstance(filter, str):
@@ -117,13 +117,13 @@ def choose_filter(backend: Backend, filter: Any, trainable: Any, cutoff: Any, la
         return Filter(filter, None, cutoff)
     if not isinstance(filter, str):
         return Filter(filter, filter.astype(np.float32), cutoff)
-    # The cutoff shapes the window that training starts from, and holds no further.
+    # The cutoff shapes only the response that training starts from.
     start = filters.named_response(filter, lags.widest, cutoff)
     return Filter(filter, start.astype(np.float32), 1.0)
 
 
 def check_damping(damping: Any, trainable: Any) -> tuple[Any, np.ndarray | None]:
-    """A layer's damping, and the float32 logarithm that it must add as a weight, if any."""
+    """Return a layer's checked damping, and its float32 logarithm if the layer must train that."""
     damping = checks.numbers("damping", damping, positive=True)
     if shape := tensors.static_shape("damping", damping):
         raise ValueError(f"damping must be a scalar, got shape {show(shape)}")
@@ -135,6 +135,6 @@ def check_damping(damping: Any, trainable: Any) -> tuple[Any, np.ndarray | None]
 def solve_for_consistency(
     backend: Backend, data: Sequence[Any], geometry: Geometry, *, iterations: int, damping: Any
 ) -> Array:
-    """`data_consistency` for a layer's image, its sinogram and any weights."""
+    """Call `data_consistency` on a layer's image, its sinogram and any weights."""
     image, sinogram, *weights = data
     return data_consistency(backend, image, sinogram, geometry, iterations, damping, *weights)

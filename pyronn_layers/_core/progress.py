@@ -1,4 +1,4 @@
-"""Progress on the standard error stream: tqdm's bar if that is installed, or else a plain line."""
+"""This module shows progress on stderr, as tqdm's bar if that is installed or else as a line."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from . import checks
 
 @contextlib.contextmanager
 def counting(label: str, total: int, progress: Any) -> Iterator[Callable[[], Any]]:
-    """Gives a function to call after each of `total` steps."""
+    """Yield a function to call after each of `total` steps."""
     if not checks.flag("progress", progress):
         yield lambda: None
         return

@@ -1,4 +1,4 @@
-"""Static shapes: their limits, how they match, and how messages show them."""
+"""This module has the limits of static shapes, and matches and formats such shapes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ MAX_VIEWS = 2**20
 
 
 def ends_with(shape: StaticShape, item: StaticShape) -> bool:
-    """Whether a shape may be some batch axes followed by `item`."""
+    """Return whether a shape may consist of some batch axes followed by `item`."""
     return len(shape) >= len(item) and all(
         a is None or b is None or a == b for a, b in zip(shape[::-1], item[::-1], strict=False)
     )
@@ -26,11 +26,11 @@ def show(shape: Sequence[Any]) -> str:
 
 
 def runs(count: int, longest: int) -> list[slice]:
-    """Cuts `range(count)` into the fewest runs of at most `longest`, all about equally long."""
+    """Cut `range(count)` into the fewest runs of at most `longest`, all about equally long."""
     parts = max(-(-count // max(longest, 1)), 1)
     return [slice(k * count // parts, (k + 1) * count // parts) for k in range(parts)]
 
 
 def middle_of(part: slice, size: int) -> float:
-    """How many cells the middle of a part lies beyond the middle of the whole."""
+    """Return by how many cells the middle of a part lies beyond the middle of the whole."""
     return (part.start + part.stop - size) / 2

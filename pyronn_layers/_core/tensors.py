@@ -1,4 +1,4 @@
-"""Arguments that may be numbers, or tensors and variables of any framework whose front is loaded.
+"""These helpers handle arguments that may be numbers, or any framework's tensors and variables.
 
 An argument may also be a list or a tuple with tensors among its entries.
 """
@@ -15,7 +15,7 @@ from .arrays import NUMPY, Arrays, StaticShape
 
 _frameworks: list[Arrays] = []
 _loaders: dict[str, Callable[[], object]] = {}
-# By the package of a tensor's class.
+# This maps the package of a tensor's class to the front that takes it.
 _FRONTS = {
     "tensorflow": "pyronn_layers",
     "torch": "pyronn_layers.torch",
@@ -25,12 +25,12 @@ _FRONTS = {
 
 
 def register(framework: Arrays) -> None:
-    """Makes a framework's tensors known. Its front calls this when it is imported."""
+    """Make a framework's tensors known. Its front calls this when it is imported."""
     _frameworks.append(framework)
 
 
 def register_on_sight(package: str, load: Callable[[], object]) -> None:
-    """Has `load` import a front when the first object of a package turns up as an argument."""
+    """Call `load` to import a front when an object of `package` first appears as an argument."""
     _loaders[package] = load
 
 
@@ -39,7 +39,7 @@ def is_reading_bytecode() -> bool:
 
 
 def leaves(value: Any) -> list[Any]:
-    """The tensors and variables in a value."""
+    """Return the tensors and variables in a value."""
     if isinstance(value, (list, tuple)):
         return [leaf for entry in value for leaf in leaves(entry)]
     return [value] if _owner(value) else []
@@ -50,12 +50,12 @@ def holds_tensor(value: Any) -> bool:
 
 
 def arrays_for(value: Any) -> Arrays:
-    """The array functions that compute with a value: its framework's, or else NumPy's."""
+    """Return the array functions for a value: those of its framework, or else NumPy's."""
     return next(filter(None, map(_owner, leaves(value))), NUMPY)
 
 
 def front_for(value: Any) -> str | None:
-    """The module that takes a tensor, or a list of them, whether or not it has been imported."""
+    """Name the module that takes a tensor or a list of tensors, without importing it."""
     while isinstance(value, (list, tuple)) and value:
         value = value[0]
     packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
@@ -71,7 +71,7 @@ def framework_of(value: Any) -> Any:
 
 
 def current_value(value: Any) -> np.ndarray | None:
-    """What a value holds right now, as float64; None for a symbolic tensor."""
+    """Return a value's current numbers as float64, or None for a symbolic tensor."""
     if not holds_tensor(value):
         return np.asarray(value, np.float64)
     if isinstance(value, (list, tuple)):

@@ -1,4 +1,4 @@
-"""The native library behind its C interface. This imports no framework and opens no file."""
+"""This package calls the native library's C interface. Its import loads no framework or file."""
 
 from . import xla
 from .calls import Gpu, geometry_gradient, run
@@ -18,20 +18,20 @@ __all__ = [
 
 
 def set_thread_limit(limit: int) -> None:
-    """Caps the CPU threads of later calls. 0 allows one for each CPU the process may run on."""
+    """Limit the CPU threads of later calls. 0 allows one for each CPU the process may run on."""
     load().pyronn_set_thread_limit(limit)
 
 
 def thread_count() -> int:
-    """The CPU threads that a call uses, the calling one included."""
+    """Return the number of CPU threads that a call uses, including the calling one."""
     return int(load().pyronn_thread_count())
 
 
 def instruction_set() -> str:
-    """The fastest one that this CPU can run: "avx512", "avx2" or "portable"."""
+    """Return the fastest instruction set that this CPU can run: "avx512", "avx2" or "portable"."""
     return str(load().pyronn_instruction_set_at(0).decode())
 
 
 def has_cuda_kernels() -> bool:
-    """Whether this build holds CUDA kernels. It does not open the driver."""
+    """Return whether this build holds CUDA kernels, without opening the driver."""
     return bool(load().pyronn_has_cuda_kernels())

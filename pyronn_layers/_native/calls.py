@@ -1,4 +1,4 @@
-"""Runs the native operators on arrays that are given by their addresses."""
+"""This module runs the native operators on arrays that are given by their addresses."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .library import load
 
 
 class Settings(Protocol):
-    """The part of a call that is fixed with the geometry's kind and sizes."""
+    """The settings are the part of a call that the geometry's kind and sizes fix."""
 
     @property
     def volume_shape(self) -> Sequence[int]: ...  # z, y, x
@@ -30,7 +30,7 @@ class Settings(Protocol):
 
 
 class Gpu(NamedTuple):
-    """Where a call on CUDA arrays runs."""
+    """This says where a call on CUDA arrays runs."""
 
     stream: int | None
     """The handle of the stream to queue on. With None, the call waits for the whole context."""
@@ -51,7 +51,7 @@ def run(
     output: int,
     gpu: Gpu | None = None,
 ) -> None:
-    """Applies "project", "backproject", "voxel_backproject" or "voxel_project".
+    """Apply "project", "backproject", "voxel_backproject" or "voxel_project".
 
     `data` and `output` are the addresses of contiguous float32 arrays, `[batch, z, y, x]` and
     `[batch, views, v, u]` or the reverse. `vectors` are `[geometries, views, 5, 3]`, on the host.
@@ -71,7 +71,7 @@ def geometry_gradient(
     sinogram: int,
     gpu: Gpu | None = None,
 ) -> np.ndarray:
-    """The derivative of `<sinogram, A volume>` by the vectors, on the host and shaped like them.
+    """Return the gradient of `<sinogram, A volume>` with respect to the vectors, on the host.
 
     `A` is "project" for the `pair` "ray", and "voxel_project" for "voxel". On a GPU this waits for
     the stream. The rest is as for `run`.
@@ -86,7 +86,7 @@ def geometry_gradient(
 def describe(
     operation: str, settings: Settings, batch: int, vectors_shape: tuple[int, ...]
 ) -> interface.Call:
-    """All of a call but its addresses. The result is shared, and must not be changed."""
+    """Describe a call without its addresses. The result is cached, and must not be changed."""
     texts = operation, settings.beam, settings.detector, settings.weighting
     volume_shape, detector_shape = tuple(settings.volume_shape), tuple(settings.detector_shape)
     return _describe(texts, volume_shape, detector_shape, batch, vectors_shape)
@@ -121,7 +121,7 @@ def submit(
     output: int,
     gpu: Gpu | None,
 ) -> None:
-    """Hands a call to the C interface, and raises its error."""
+    """Pass a call to the C interface, and raise any error that it reports."""
     if gpu is None:
         _run_until_interrupted(library, call, interface.Inputs(*inputs), output)
         return
@@ -137,8 +137,8 @@ def submit(
 def _run_until_interrupted(
     library: ctypes.CDLL, call: interface.Call, inputs: ctypes.Array[ctypes.c_void_p], output: int
 ) -> None:
-    """Runs a call on the CPU, and stops it if a signal handler raises, as that of Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():  # which alone handles signals
+    """Run a call on the CPU, and stop it if a signal handler raises, as that of Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():  # Only it handles signals.
         library.pyronn_run(call, inputs, output, None).check()
         return
     errors: list[BaseException] = []
@@ -151,7 +151,7 @@ def _run_until_interrupted(
 
 
 def _watch_signals(errors: list[BaseException]) -> Iterator[bool]:
-    """Yields whether a signal handler has raised. Python runs the handlers when this resumes.
+    """Yield whether a signal handler has raised. Python runs the handlers when this resumes.
 
     A function would not do: its handlers would run before it enters `try`, and ctypes drops what a
     callback raises.

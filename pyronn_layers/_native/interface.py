@@ -1,4 +1,4 @@
-"""The types and functions of src/api/pyronn.h, for ctypes. That header documents them."""
+"""This module declares src/api/pyronn.h for ctypes. That header documents the interface."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
 
 MAX_INPUTS = 3
-EXCEPTIONS = {3: ValueError, 8: MemoryError}  # by a status's code; any other is a RuntimeError
+EXCEPTIONS = {3: ValueError, 8: MemoryError}  # Any other status code becomes a RuntimeError.
 
 Allocate = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t)
 ShouldStop = ctypes.CFUNCTYPE(c_int)
@@ -61,7 +61,7 @@ class Gpu(ctypes.Structure):
 
 
 def declare(library: ctypes.CDLL) -> ctypes.CDLL:
-    """Gives the library's functions their signatures."""
+    """Give the library's functions their signatures."""
     for name, result, *parameters in (
         ("pyronn_run", Status, POINTER(Call), Inputs, c_void_p, POINTER(Gpu)),
         ("pyronn_run_until", Status, POINTER(Call), Inputs, c_void_p, ShouldStop),

@@ -1,4 +1,4 @@
-"""Finds and opens the native library, or says why it cannot be opened."""
+"""This module finds and opens the native library, or says why it cannot be opened."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ REINSTALL = (
 
 
 class LoadError(ImportError):
-    """Keeps the cause and the remedy apart, for `pyronn-layers doctor`."""
+    """This error keeps the cause and the remedy apart, for `pyronn-layers doctor`."""
 
     def __init__(self, cause: str, remedy: str = REINSTALL) -> None:
         super().__init__(f"{cause}\n{remedy}")
@@ -32,7 +32,7 @@ def _this_platform() -> str:
 
 
 def _platform_of(library: Path) -> str | None:
-    """Returns the platform that a library's PE, Mach-O or ELF header names."""
+    """Return the platform that a library's PE, Mach-O or ELF header names."""
     with library.open("rb") as file:
         header = file.read(20)
     if header.startswith(b"MZ"):
@@ -44,7 +44,7 @@ def _platform_of(library: Path) -> str | None:
 
 
 def load_error(error: BaseException) -> LoadError:
-    """Explains why no library loads here, given the error from opening `PATH`."""
+    """Explain why no library loads here, given the error from opening `PATH`."""
     if sys.platform not in ("linux", "darwin", "win32"):
         return LoadError(
             f"pyronn_layers has no library for {_this_platform()}.",
@@ -75,11 +75,11 @@ def load_error(error: BaseException) -> LoadError:
 
 @functools.cache
 def load() -> ctypes.CDLL:
-    """Opens the library on first use. Raises LoadError.
+    """Open the library on first use, or raise LoadError.
 
     Where TensorFlow is in use it must be the first to open the file, or it returns no wrappers.
     """
     try:
         return declare(ctypes.CDLL(str(PATH)))
-    except (OSError, AttributeError) as error:  # the latter for a library from other sources
+    except (OSError, AttributeError) as error:  # Another version's library lacks symbols.
         raise load_error(error) from None

@@ -1,4 +1,4 @@
-"""The library's handlers for XLA's foreign function interface, which JAX calls.
+"""This module exposes the handlers for XLA's foreign function interface, which JAX calls.
 
 One target serves every operation. Register it once for each platform:
 
@@ -20,7 +20,7 @@ low word first, which is `vectors[..., None].view(np.uint32)`. On CUDA that wait
     call(data, bits, **xla.attributes("project", settings))
 
 The same goes for "backproject", "voxel_backproject" and "voxel_project". The operations
-"ray_gradient" and "voxel_gradient" give the derivative of `<sinogram, A volume>` by the vectors.
+"ray_gradient" and "voxel_gradient" give the vectors' gradient of `<sinogram, A volume>`.
 Their result is shaped like the vectors, and may be declared in either form:
 
     call(volume, sinogram, bits, **xla.attributes("ray_gradient", settings))
@@ -43,19 +43,19 @@ TARGET, GRAPH_TARGET = "pyronn", "pyronn_graph"
 
 
 def handlers() -> dict[str, Any]:
-    """The ctypes functions, by JAX's name for their platform."""
+    """Return the handlers as ctypes functions, keyed by JAX's name for their platform."""
     return {"cpu": load().pyronn_xla_host, "CUDA": load().pyronn_xla_cuda}
 
 
 def graph_handler() -> Any:
-    """The handler on CUDA that XLA may capture. It takes an operator with fixed vectors."""
+    """Return the CUDA handler that XLA may capture. It takes an operator with fixed vectors."""
     return load().pyronn_xla_cuda_graph
 
 
 def scratch_shape(
     operator: str, settings: Settings, batch: int, vectors: np.ndarray
 ) -> tuple[int, int]:
-    """The shape of the uint32 scratch memory that is that handler's second result."""
+    """Return the shape of the uint32 scratch memory that is `graph_handler`'s second result."""
     vectors, size = np.ascontiguousarray(vectors, np.float64), ctypes.c_int64()
     call = describe(operator, settings, batch, vectors.shape)
     query = load().pyronn_scratch_bytes
@@ -67,7 +67,7 @@ def scratch_shape(
 def attributes(
     operation: str, settings: Settings, vectors: np.ndarray | None = None
 ) -> dict[str, str | np.ndarray]:
-    """The keyword arguments of a call. With `vectors`, it takes no operand for them."""
+    """Return a call's keyword arguments. If `vectors` are given, they are not an operand."""
     given: dict[str, str | np.ndarray] = {
         "operation": operation,
         "beam": settings.beam,

@@ -1,4 +1,4 @@
-"""The TensorFlow front. Importing it registers the ops, their gradients and any XLA plug-in."""
+"""This is the TensorFlow front. Its import registers the ops, gradients and any XLA plug-in."""
 
 from . import gpu, xla  # noqa: F401
 from .tracing import prepare_geometries

@@ -1,4 +1,4 @@
-"""The core's array functions in TensorFlow."""
+"""This module implements the core's array functions in TensorFlow."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from .._core.arrays import Arrays, StaticShape
 
 
 def size_of(tensor: tf.Tensor, axis: int) -> Any:
-    """An integer where it is static, and else a scalar tensor."""
+    """Return the size of an axis: an integer if it is static, and else a scalar tensor."""
     size = tensor.shape[axis] if tensor.shape.rank else None
     return tf.shape(tensor)[axis] if size is None else size
 
 
 def _take(array: tf.Tensor, indices: tf.Tensor, axis: int) -> tf.Tensor:
-    """Along the first axis, the product makes a variable's gradient dense."""
+    """Gather along an axis. On the first, a product with 1 makes a variable's gradient dense."""
     return tf.gather(array if axis else array * 1, indices, axis=axis)
 
 
 def _reshape(array: Any, shape: Any) -> tf.Tensor:
-    """Eagerly, `tf.reshape` spends most of its time on its wrappers and on reading the list."""
+    """Reshape a tensor. An eager call skips the wrappers on which `tf.reshape` spends its time."""
     is_plain = isinstance(shape, list) and all(type(size) is int for size in shape)
     if not (is_plain and isinstance(array, tf.Tensor) and tf.executing_eagerly()):
         return tf.reshape(array, shape)
@@ -67,7 +67,7 @@ class TensorFlowArrays(Arrays):
         return tf.stop_gradient(array)
 
     def owns(self, value: Any) -> bool:
-        if isinstance(value, np.ndarray):  # which `is_tensor` is slow to rule out
+        if isinstance(value, np.ndarray):  # `is_tensor` is slow to rule these out.
             return False
         return tf.is_tensor(value) or hasattr(value, "__tf_tensor__")
 
@@ -89,7 +89,7 @@ class TensorFlowArrays(Arrays):
             try:
                 return np.asarray(array.numpy()) if tf.executing_eagerly() else None
             except (NotImplementedError, tf.errors.FailedPreconditionError):
-                return None  # a variable that is made while tracing
+                return None  # A variable that is made while tracing has no value yet.
 
     def constant_value(self, array: Any) -> np.ndarray | None:
         return tf.get_static_value(array)

@@ -1,4 +1,4 @@
-"""The backends of TensorFlow: one with the native ops, and one with standard ops alone."""
+"""TensorFlow has two backends: one with the native ops, and one with standard ops alone."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
         return self.loop(lambda now: (now[0] + size, step(*now)), state, count)[1]
 
     def add_views(self, total: Any, views: Run, part: tf.Tensor, length: int) -> tf.Tensor:
-        """Only XLA scatters without a copy, and only XLA lacks the op that adds in place."""
+        """Add to some views without a copy: by a scatter under XLA, and else by an in-place op."""
         items, _, *view = self.sizes(part)
         views = self.indices(np.arange(length)[views] if isinstance(views, slice) else views)
         rows = tf.reshape(tf.range(items)[:, None] * length + views, [-1])
@@ -147,13 +147,13 @@ def _add_in_place(total: tf.Tensor, rows: tf.Tensor, part: tf.Tensor) -> Any:
 
 @functools.cache
 def _memory_limits() -> dict[str, int]:
-    """Of each device's allocator. Only a session tells them."""
+    """Return the limit of each device's allocator, which only a session reports."""
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         return {device.name: device.memory_limit_bytes for device in session.list_devices()}
 
 
 class PortableBackend(TensorFlowBackend):
-    """It builds only ops that LiteRT and ONNX have too."""
+    """This backend builds only ops that LiteRT and ONNX have too."""
 
     def apply(self, operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings) -> Any:
         return portable.apply(operator, data, vectors, settings)
@@ -164,7 +164,7 @@ class PortableBackend(TensorFlowBackend):
         return True
 
     def pick(self, array: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-        """As one gather without batch axes."""
+        """Implement `Arrays.pick` as one gather without batch axes."""
         rank, sizes = indices.shape.rank, self.sizes(array)
         leading, count, further = sizes[: rank - 1], sizes[rank - 1], sizes[rank:]
         lines = 1
@@ -182,5 +182,5 @@ tensors.register(NATIVE)
 
 
 def current() -> TensorFlowBackend:
-    """The one that `portable()` selects."""
+    """Return the portable backend inside `portable()`, and the native one elsewhere."""
     return PORTABLE if portable.is_active() else NATIVE

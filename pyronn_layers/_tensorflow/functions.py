@@ -1,4 +1,4 @@
-"""The core's public functions, on TensorFlow's tensors."""
+"""This module binds the core's public functions to TensorFlow's tensors."""
 
 from .. import _public
 from .._core.backend import bind

@@ -1,4 +1,4 @@
-"""Registers the CUDA kernels where they can run. This opens neither the driver nor a device."""
+"""This module registers the CUDA kernels where they can run. It opens no driver or device."""
 
 import ctypes
 import os
@@ -9,7 +9,7 @@ from .library import exports
 
 
 def _register() -> str | None:
-    """Returns why the ops stay on the CPU, if they do."""
+    """Register the GPU kernels, or return the reason why the ops stay on the CPU."""
     if os.environ.get("PYRONN_LAYERS_CPU_ONLY", "") not in ("", "0"):
         return "PYRONN_LAYERS_CPU_ONLY is set"
     if not exports.pyronn_has_cuda_kernels():
@@ -29,5 +29,5 @@ def is_registered() -> bool:
 
 
 def status() -> str:
-    """One line on whether the ops can run on a GPU."""
+    """Say in one line whether the ops can run on a GPU."""
     return f"CPU only: {_obstacle}" if _obstacle else "CUDA kernels are built in and registered"

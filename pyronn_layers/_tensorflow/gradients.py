@@ -1,4 +1,4 @@
-"""Gradients that are not those of the ops that computed a value."""
+"""This module implements the backend's custom gradients and checkpointing in TensorFlow."""
 
 from __future__ import annotations
 
@@ -15,21 +15,22 @@ def _tensors_in(structure: Any) -> list[tf.Tensor]:
 
 
 def _refilled(structure: Any, tensors: Sequence[tf.Tensor]) -> Any:
-    """The structure with other tensors in place of its own."""
+    """Return a nested structure with its tensors replaced by `tensors`."""
     others = iter(tensors)
     return tf.nest.map_structure(lambda x: next(others) if tf.is_tensor(x) else x, structure)
 
 
 def _untaped(tensors: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
-    """For the value of a custom gradient, of which an eager tape would hold on to every step.
+    """Hide tensors from an eager tape, which would store every step of a custom gradient's value.
 
-    A graph does without, so that a SavedModel, which may lose custom gradients, keeps plain ones.
+    A graph keeps them visible, so that a SavedModel that loses custom gradients still has plain
+    ones.
     """
     return list(map(tf.stop_gradient, tensors)) if tf.executing_eagerly() else tensors
 
 
 def _watching(tensors: Sequence[tf.Tensor]) -> tuple[tf.GradientTape, list[tf.Tensor]]:
-    """A new tape, and the copies that it watches: a tensor may stand twice."""
+    """Return a new tape and the tensors that it watches. They are copies, since one may repeat."""
     sources = [tf.identity(tensor) for tensor in tensors]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch([x for x in sources if x.dtype.is_floating or x.dtype.is_complex])
@@ -37,7 +38,7 @@ def _watching(tensors: Sequence[tf.Tensor]) -> tuple[tf.GradientTape, list[tf.Te
 
 
 def _is_in_forward_mode(structure: Any) -> bool:
-    """Forward mode calls a custom gradient at once, and no tape records within that call."""
+    """Detect forward mode, which calls a custom gradient at once and lets no tape record in it."""
     calls = []
 
     @tf.custom_gradient
@@ -54,7 +55,7 @@ def _is_in_forward_mode(structure: Any) -> bool:
 
 
 def checkpoint(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """As `tf.recompute_grad`, which has no forward mode."""
+    """Recompute a function for its gradient, like `tf.recompute_grad` but with a forward mode."""
     if _is_in_forward_mode(operands):
         return function(*operands)
     structure: list[Any] = []
@@ -81,7 +82,7 @@ def checkpoint(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
 def with_pull_back(
     function: Callable[..., tf.Tensor], pull_back: Callable[..., Any], operands: Sequence[Any]
 ) -> tf.Tensor:
-    """As `Backend.with_pull_back`."""
+    """Implement `Backend.with_pull_back`."""
     if _is_in_forward_mode(operands):
         return function(*operands)
 
@@ -101,7 +102,7 @@ def with_pull_back(
 
         return run(value, *operands[chosen]) if places[chosen] else value
 
-    # The data have a gradient apart from the rest, which a tape then leaves out if it is not asked.
+    # The data's gradient is attached separately, so that a tape can skip it if it is not needed.
     value = tf.stop_gradient(function(*map(tf.stop_gradient, operands)))
     return attach(attach(value, slice(0, 1)), slice(1, None))
 
@@ -115,7 +116,7 @@ def _vjp(function: Callable[..., tf.Tensor], operands: Sequence[Any], upstream: 
 
 
 def attached(value: tf.Tensor, sources: Any, pull_back: Callable[[tf.Tensor], Any]) -> tf.Tensor:
-    """As `Backend.with_gradient`."""
+    """Implement `Backend.with_gradient`."""
 
     @tf.custom_gradient
     def run(value: tf.Tensor, *tensors: tf.Tensor) -> Any:
@@ -131,7 +132,7 @@ def attached(value: tf.Tensor, sources: Any, pull_back: Callable[[tf.Tensor], An
 
 
 def last_derivative(compute: Callable[..., Any], refusal: str, *sources: tf.Tensor) -> Any:
-    """`compute(*sources)`, which raises NotImplementedError when it is differentiated."""
+    """Return `compute(*sources)`, whose gradient raises NotImplementedError."""
 
     def refuse(*upstream: tf.Tensor) -> None:
         raise NotImplementedError(refusal)

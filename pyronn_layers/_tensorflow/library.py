@@ -1,4 +1,4 @@
-"""Loads the native library into TensorFlow. Loading runs no op."""
+"""This module loads the native library into TensorFlow, without running an op."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ if not hasattr(ops, "pyronn_project"):
 
 
 def follow_thread_setting() -> None:
-    """Hands TensorFlow's intra-op setting to the thread pool, which the C API does not show it."""
+    """Pass TensorFlow's intra-op thread count to our pool, which cannot read it from the C API."""
     # The public getter lists the GPUs, which starts CUDA and so fixes CUDA_VISIBLE_DEVICES.
     threads = getattr(context(), "_intra_op_parallelism_threads", None)
     exports.pyronn_set_thread_limit(threads or (int(_THREADS) if _THREADS.isdecimal() else 0))

@@ -1,4 +1,4 @@
-"""The native operators as TensorFlow ops, and their gradients."""
+"""This module calls the native operators as TensorFlow ops, and registers their gradients."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ _OPERATORS = {
 
 
 def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings) -> tf.Tensor:
-    """As `Backend.apply`. The settings are the op's attributes."""
+    """Implement `Backend.apply`. The settings become the op's attributes."""
     library.follow_thread_setting()
     if isinstance(vectors, np.ndarray):
-        with tf.device("/CPU:0"):  # the kernels read them on the host
+        with tf.device("/CPU:0"):  # The kernels read the vectors on the host.
             vectors = tf.constant(vectors, tf.float64)
     function = getattr(library.ops, f"pyronn_{operator.value}")
     output = function(data, vectors, **settings._asdict())
@@ -48,7 +48,8 @@ def _gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor | None, 
     by_data = None if 0 in unasked else apply(operator.transpose, upstream, vectors, settings)
     if not settings.learnable or 1 in unasked:
         return by_data, None
-    # The derivative of <sinogram, A volume> by the vectors serves both operators of a pair.
+    # Both operators of a pair need the gradient of <sinogram, A volume> with respect to the
+    # vectors.
     volume, sinogram = (data, upstream) if operator.makes_sinogram else (upstream, data)
     by_vectors = library.ops.pyronn_geometry_gradient(
         volume, sinogram, vectors, pair=operator.pair, **settings._asdict()

@@ -1,4 +1,4 @@
-"""A setting that holds while a `with` block is open."""
+"""A switch is a setting that holds while a `with` block is open."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 class Switch:
-    """It is shared by all threads, because tf.distribute traces replicas in threads of its own."""
+    """All threads share a switch, because tf.distribute traces replicas in threads of its own."""
 
     def __init__(self) -> None:
         self._open_blocks: list[None] = []

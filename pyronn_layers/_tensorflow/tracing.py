@@ -1,4 +1,4 @@
-"""How `tf.function` treats the core's functions and geometries."""
+"""This module tells `tf.function` how to treat the core's functions and geometries."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def without_autograph(function: F) -> F:
-    """No function here branches on a tensor, and converting one is slow."""
+    """Skip AutoGraph, which is slow. The core never branches on a tensor."""
     return tf.autograph.experimental.do_not_convert(function)
 
 
 class GeometryType(tf.types.experimental.TraceType):
-    """Equal geometries share a trace. TensorFlow's own type forgets the first once it is gone."""
+    """Equal geometries share a trace. TensorFlow's own type loses it with the first geometry."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
@@ -33,7 +33,7 @@ class GeometryType(tf.types.experimental.TraceType):
     def placeholder_value(self, placeholder_context: Any = None) -> Geometry:
         return self._geometry
 
-    _placeholder_value = placeholder_value  # its name in TensorFlow 2.10
+    _placeholder_value = placeholder_value  # TensorFlow 2.10 uses this name.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GeometryType) and self._geometry == other._geometry
@@ -46,12 +46,12 @@ class GeometryType(tf.types.experimental.TraceType):
 
 
 def prepare_geometries() -> None:
-    """Adds to the core's classes what only TensorFlow looks for."""
+    """Add the attributes that only TensorFlow looks for to the core's classes."""
     Geometry.__tf_tracing_type__ = lambda geometry, _: GeometryType(geometry)  # type: ignore[attr-defined]
     for kind in {base for each in (ParallelBeam, FanBeam, ConeBeam) for base in each.__mro__[:-1]}:
         for name, member in vars(kind).items():
             if name.startswith("_"):
                 continue
-            # The mark of `do_not_convert` without its wrapper, at which torch.compile would stop.
+            # This sets the mark of `do_not_convert` without its wrapper, which stops torch.compile.
             if inspect.isfunction(function := getattr(member, "__func__", member)):
                 function.__dict__["autograph_info__"] = None

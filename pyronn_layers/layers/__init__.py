@@ -1,4 +1,4 @@
-"""Keras layers, on TensorFlow, PyTorch or JAX.
+"""These are the Keras layers, which run on TensorFlow, PyTorch or JAX.
 
 The import registers them, so saved models load without `custom_objects`.
 

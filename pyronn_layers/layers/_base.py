@@ -1,4 +1,4 @@
-"""What the layers share: channels, the second input, precision, weights and configs."""
+"""The layers' base class handles channels, per-item views, precision, weights and configs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ._keras import IS_KERAS_3, keras
 
 
 class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
-    """A linear map of `[batch, ...]` or `[batch, ..., channels]`, channel by channel."""
+    """A scan layer maps `[batch, ...]` or `[batch, ..., channels]`, one channel at a time."""
 
     _TAKES: ClassVar[str]  # "volume", "sinogram" or "filtered"
     _GIVES: ClassVar[str]
@@ -30,19 +30,19 @@ class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
             for name, value in given.items()
             if not all(map(_variables.is_weight, tensors.leaves(value)))
         }
-        frozen = scan_of(geometry).frozen  # the layer keeps the values of what does not train
+        frozen = scan_of(geometry).frozen  # The layer stores frozen arguments as numbers.
         changes |= {name: tensors.current_value(changes.get(name, given[name])) for name in frozen}
         self._geometry = geometry.replace(**changes) if changes else geometry
         self._traceable = _traceable(self._geometry)
         # Saved weights go by position in this list. Keras's own order changes with `trainable`.
         self._held: list[Any] = []
-        self._thawed: tuple[int, ...] = ()  # the ids of those that train unless the layer is frozen
+        self._thawed: tuple[int, ...] = ()  # These ids' weights train unless the layer is frozen.
         for variable in _variables.variables_in(list(self._scan.tensors.values())):
             self._hold(variable)
 
     @property
     def geometry(self) -> Geometry:
-        """The scan. Its variables, if it has any, are weights of the layer."""
+        """This is the layer's geometry. Its variables, if it has any, are weights of the layer."""
         return self._geometry
 
     @property
@@ -50,7 +50,7 @@ class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
         return scan_of(self._geometry)
 
     def _compute(self, data: Any, views: Any) -> Any:
-        """For data with any channels next to the batch axis, and the second input or None."""
+        """Compute the output. Any channels are next to the batch axis, and `views` may be None."""
         raise NotImplementedError
 
     def _hold(self, variable: Any) -> None:
@@ -86,7 +86,7 @@ class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
         )
 
     def _run(self, function: Callable[..., Any], views: Any, *data: Any, **options: Any) -> Any:
-        """Calls the core's `function(backend, *data, geometry, **options)`."""
+        """Call the core's `function(backend, *data, geometry, **options)`."""
         backend = current_backend().for_call(data)
         if views is None:
             return backend.call(function, *data, self._traceable, **options)
@@ -175,12 +175,12 @@ class ScanLayer(keras.layers.Layer):  # type: ignore[name-defined]
             weight.assign(store[str(index)])
 
     def _weights_in_order(self) -> list[Any]:
-        """The held weights, then any that a subclass has added itself."""
+        """Return the weights that `_hold` added, and then any that a subclass added itself."""
         return list({id(weight): weight for weight in (*self._held, *self.weights)}.values())
 
 
 def _traceable(geometry: Geometry) -> Geometry:
-    """JAX and PyTorch hide weights' values while they trace. Choices then follow today's values."""
+    """Keep the weights' current values in a geometry, since JAX and PyTorch hide them in traces."""
     scan = scan_of(geometry)
     now = scan.snapshot_if_known() if scan.tensors else None
     return geometry_of(now.with_tensors(scan.tensors, scan.frozen)) if now else geometry

@@ -1,4 +1,4 @@
-"""The layer that solves for an image that agrees with its sinogram."""
+"""This module has the layer that makes an image agree with its sinogram."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ._keras import serializable
 
 @serializable
 class DataConsistency(ScanLayer):
-    """The x with the least `sum(weights * (A x - sinogram)^2) + damping * |x - image|^2`.
+    """This layer minimises `sum(weights * (A x - sinogram)^2) + damping * |x - image|^2` over x.
 
     It takes `[image, sinogram]`, `[image, sinogram, weights]` with weights of the sinogram's shape,
     or `[image, sinogram, weights, views]` with views as `Projection` takes them. The gradient is
@@ -25,9 +25,9 @@ class DataConsistency(ScanLayer):
 
     Args:
         geometry: The scan.
-        iterations: Of conjugate gradients, which start from the image.
+        iterations: The number of conjugate gradient steps, which start from the image.
         damping: A positive number, or a variable.
-        trainable_damping: Makes a number's logarithm the weight `log_damping`.
+        trainable_damping: Whether to train the damping, as the weight `log_damping`.
 
     >>> import keras, pyronn_layers as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
@@ -63,7 +63,7 @@ class DataConsistency(ScanLayer):
 
     @property
     def damping(self) -> Any:
-        """The damping in use."""
+        """This is the damping's current value."""
         if not self._is_logarithm:
             return self._damping
         return math.e ** current_backend().for_call([self._damping]).float32(self._damping)

@@ -1,4 +1,4 @@
-"""The layers that hold a ramp filter."""
+"""These layers compute filtered back projection and its steps."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class _FilterLayer(ScanLayer):
 
     @property
     def filter(self) -> Any:
-        """The filter in use. With `trainable_filter` it is the weight that holds the response."""
+        """This is the filter in use. With `trainable_filter` it is the weight with the response."""
         return self._filter
 
     def get_config(self) -> dict[str, Any]:
@@ -93,7 +93,7 @@ class _FbpLayer(_FilterLayer):
 
 @serializable
 class FilteredBackprojection(_FbpLayer):
-    """`fbp` as a layer, called like `Projection`. It takes the options of `fbp`.
+    """This layer computes `fbp` and takes its options. It is called like `Projection`.
 
     `trainable_filter` makes the filter's response a weight. A named filter and its `cutoff` then
     give only the response that training starts from.
@@ -110,14 +110,14 @@ class FilteredBackprojection(_FbpLayer):
 
 @serializable
 class SinogramFilter(_FbpLayer):
-    """`filter_sinogram` as a layer, with the arguments of `FilteredBackprojection`."""
+    """This layer computes `filter_sinogram`, with the arguments of `FilteredBackprojection`."""
 
     _GIVES, _function = "filtered", filter_sinogram
 
 
 @serializable
 class WeightedBackprojection(ScanLayer):
-    """`weighted_backproject` as a layer, called like `Projection`.
+    """This layer computes `weighted_backproject`, and is called like `Projection`.
 
     >>> import keras, pyronn_layers as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
@@ -141,15 +141,15 @@ class WeightedBackprojection(ScanLayer):
 
 @serializable
 class RampFilter(_FilterLayer):
-    """Convolves sinograms along u with a ramp filter, and is called like `Projection`.
+    """This layer convolves sinograms along u with a ramp filter, and is called like `Projection`.
 
     A wave of f cycles per length on the detector comes out about f times as large. None of the
-    other weights of `fbp` is applied.
+    other weights of `fbp` is applied. For the first half of `fbp`, use `SinogramFilter`.
 
     Args:
         geometry: The scan, which gives the pixels' width and the detector's curvature.
         filter: A name or a response, as `fbp` takes it.
-        trainable_filter: Makes the filter's response a weight.
+        trainable_filter: Whether to train the filter's response as a weight.
         cutoff: As for `fbp`. A named filter that trains only starts from it.
 
     >>> import keras, pyronn_layers as pl

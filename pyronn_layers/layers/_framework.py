@@ -1,4 +1,4 @@
-"""What differs between the frameworks that Keras runs on."""
+"""This module holds what differs between the frameworks that Keras runs on."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The Keras in use. With TensorFlow that is `tf.keras`, which may be version 2."""
+"""This module imports Keras. With TensorFlow that is `tf.keras`, which may be version 2."""
 
 from typing import Any
 

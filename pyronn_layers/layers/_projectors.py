@@ -1,4 +1,4 @@
-"""The projector and its transpose as layers."""
+"""These layers compute the projector and its transpose."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ._keras import serializable
 
 @serializable
 class Projection(ScanLayer):
-    """`project` as a layer: from volumes to sinograms, with or without a last channel axis.
+    """This layer computes `project`, from volumes to sinograms. A last channel axis is optional.
 
     Call it on `volumes`, or on `[volumes, views]` to give each item its own angles, vectors or
     matrices, whichever built the geometry. The output is float32 under every dtype policy.
@@ -33,9 +33,9 @@ class Projection(ScanLayer):
 
 @serializable
 class Backprojection(ScanLayer):
-    """`backproject` as a layer: the exact transpose of `Projection`, and called like it.
+    """This layer computes `backproject`, the exact transpose of `Projection`.
 
-    The arguments are those of `Projection`.
+    It takes the same arguments, and is called in the same way.
 
     >>> import keras, pyronn_layers as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])

@@ -1,4 +1,4 @@
-"""Variables that users hand to a layer: how Keras tracks them, and how configs hold them."""
+"""This module makes Keras track users' variables, and saves them in configs."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ._keras import IS_KERAS_3, PACKAGE, keras, serializable
 
 _EXTRAS = {"constraint": keras.constraints, "regularizer": keras.regularizers}
 
-# By the id of the framework's variable, which its wrapper keeps alive.
+# The key is the id of the framework's variable, which its wrapper keeps alive.
 _wrappers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
@@ -104,7 +104,7 @@ def from_config(config: Any) -> Any:
 
 @serializable
 class SavedVariable:
-    """The class that configs name for a variable. Its `from_config` gives the variable itself."""
+    """Configs name this class for a variable. Its `from_config` returns the variable itself."""
 
     def get_config(self) -> dict[str, Any]:
         raise TypeError("SavedVariable has no instances")  # Keras registers no class without this

@@ -1,4 +1,4 @@
-"""The circle that a scan follows."""
+"""This module fits a circular orbit to a scan's views, and checks that they lie near it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ USE_SOLVERS = "; reconstruct with sirt, cgls or tv_reconstruct instead"
 
 
 class Orbit(NamedTuple):
-    """Arrays are `[geometries, views or 1, ...]`. Angles grow from `inward` towards `side`."""
+    """Orbit arrays are `[geometries, views or 1, ...]`. Angles grow from `inward` to `side`."""
 
     axis: Array  # the unit vector along the rotation axis
     centre: Array  # a point on it
@@ -24,7 +24,7 @@ class Orbit(NamedTuple):
 
 
 def find_orbit(scan: Scan, vectors: Array) -> Orbit:
-    """The circle nearest to the scan's world vectors, whether or not they lie near it."""
+    """Fit a circle to the scan's world vectors, whether or not they lie near one."""
     xp = scan.xp
     first, _, _, _ = views.split(vectors)
     if scan.is_regular:
@@ -43,7 +43,7 @@ def find_orbit(scan: Scan, vectors: Array) -> Orbit:
 
 
 def _guess_axis(xp: Arrays, vectors: Array) -> Array:
-    """The detector axis that keeps its direction best, or its normal if it lies flat."""
+    """Guess the axis: the detector axis that turns least, or the normal of a level detector."""
     _, _, u, v = views.split(vectors)
     u, v, normal = (
         xp.mean(unit(xp, step), axis=1, keepdims=True) for step in (u, v, cross(xp, u, v))
@@ -52,7 +52,7 @@ def _guess_axis(xp: Arrays, vectors: Array) -> Array:
 
 
 def _moments(xp: Arrays, points: Array, floor: float) -> list[Array]:
-    """The rows of the points' second moments, plus `floor` on the diagonal."""
+    """Return the rows of the points' second moments, plus `floor` on the diagonal."""
     return [
         xp.mean(points * points[..., k : k + 1], axis=1, keepdims=True)
         + xp.float64(floor * np.eye(3)[k])
@@ -65,22 +65,22 @@ def _plus_outer(rows: list[Array], vector: Array) -> list[Array]:
 
 
 def _least_direction(xp: Arrays, moments: list[Array], guess: Array) -> Array:
-    """The eigenvector of the least eigenvalue, by inverse iteration.
+    """Return the eigenvector of the smallest eigenvalue, by inverse iteration.
 
-    Where too few views leave it open, it is the one nearest to the guess.
+    If too few views make it ambiguous, the result is the one nearest to the guess.
     """
     return unit(xp, solve(xp, moments, unit(xp, solve(xp, moments, guess))))
 
 
 def _fit_cone_of_rays(xp: Arrays, rays: Array, guess: Array) -> Array:
-    """The axis that makes one angle with all parallel rays; a right angle, if that is open."""
+    """Fit the axis that makes one angle with all parallel rays. If in doubt, take a right angle."""
     mean = xp.mean(rays, axis=1, keepdims=True)
     moments = _moments(xp, rays - mean, 1e-12)
     return _least_direction(xp, _plus_outer(moments, 1e-4 * mean), guess)
 
 
 def _fit_circle(xp: Arrays, sources: Array, volume: Array, guess: Array) -> tuple[Array, Array]:
-    """A least-squares circle's axis and centre. Too few views put the axis through the origin."""
+    """Fit a circle's axis and centre by least squares. With few views the axis meets the origin."""
     scale = xp.mean(norm(xp, sources - volume), axis=1, keepdims=True)
     mean = xp.mean(sources, axis=1, keepdims=True) / scale
     axis = _least_direction(xp, _moments(xp, sources / scale - mean, 1e-7), guess)
@@ -91,7 +91,7 @@ def _fit_circle(xp: Arrays, sources: Array, volume: Array, guess: Array) -> tupl
 
 
 def _fit_pivot(xp: Arrays, vectors: Array, volume: Array, side: Array, axis: Array) -> Array:
-    """The point that a parallel beam's detector turns about, which its rays do not show.
+    """Fit the point that a parallel beam's detector turns about, which its rays do not show.
 
     It solves `centre . side = pivot . side + offset` by least squares, with one offset for all
     views. Too few views put it at the origin. A detector that jumps between offsets misleads that
@@ -114,7 +114,7 @@ def _fit_pivot(xp: Arrays, vectors: Array, volume: Array, side: Array, axis: Arr
 
 
 def check_orbit(scan: Scan, vectors: Array, orbit: Orbit) -> None:
-    """Raises ValueError unless the views lie near one circle, with u along it."""
+    """Raise ValueError unless the views lie near one circle, with u along it."""
     xp = scan.xp
     if scan.states("pitch"):
         xp.check(
@@ -147,7 +147,7 @@ def check_orbit(scan: Scan, vectors: Array, orbit: Orbit) -> None:
 
 
 def is_near_circle(scan: Scan) -> bool:
-    """Says whether a constant scan's views lie near enough to one circle for FDK."""
+    """Return whether a constant scan's views lie near enough to one circle for FDK."""
     vectors = scan.world_vectors()
     return bool(np.all(_is_near(scan, vectors, find_orbit(scan, vectors))))
 
@@ -171,13 +171,13 @@ def _is_near(scan: Scan, vectors: Array, orbit: Orbit) -> Array:
 
 
 def is_upright(scan: Scan) -> bool:
-    """Whether the arguments alone show that v runs along the axis, and u across it."""
+    """Return whether the arguments alone show that v runs along the axis, and u across it."""
     tilted = scan.states("detector_roll") or scan.states("axis_tilt")
     return scan.is_regular and not tilted
 
 
 def is_on_its_side(scan: Scan) -> bool:
-    """Whether a flat detector's columns follow the orbit more closely than its rows, as of now."""
+    """Return whether a flat detector's columns now follow the orbit more closely than its rows."""
     if scan.ndim == 2 or scan.is_curved or is_upright(scan):
         return False
     now = scan.snapshot_if_known()

@@ -1,4 +1,4 @@
-"""The ramp filter alone, without the other weights of filtered back projection."""
+"""This module applies the ramp filter without the other weights of filtered back projection."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .filters import kernel_of
 def ramp_filter(
     backend: Backend, sinogram: Any, geometry: Geometry, filter: Any, cutoff: float = 1.0
 ) -> Array:
-    """Convolves along u, so that a wave of f cycles per length comes out about f times as large."""
+    """Convolve along u, so that a wave of f cycles per length comes out about f times as large."""
     scan = scan_for(backend, geometry)
     batch, columns = Batch(backend, "sinogram", sinogram, scan), scan.detector_shape[-1]
     per_length, arc = _pixels_per_length(scan)
@@ -30,7 +30,7 @@ def ramp_filter(
 
 @memo.once_if_constant
 def _pixels_per_length(scan: Scan) -> tuple[Array, Array | None]:
-    """`[geometries, views, 1]`, and a curved detector's radians per column."""
+    """Return `[geometries, views, 1]` pixels per length, and a curved detector's angular step."""
     xp, vectors = scan.xp, scan.world_vectors()
     if not scan.is_curved:
         return 1.0 / norm(xp, views.split(vectors)[2]), None

@@ -1,10 +1,11 @@
-"""Each pixel's ray in the frame of the orbit, and the part of its weight that follows from that.
+"""This module expresses each pixel's ray in the orbit's frame, and computes its cosine weight.
 
-A ray's weight is (the angle its view covers) x (its share of its line) x `cosine / divisor`. For a
-cone that factor is R cos / J: R is the source's radius, cos the cosine of the ray's angle to the
-inward direction, and J the area that the ray and a step along its row span, seen along the axis.
-On an upright flat detector J = D du, which gives FDK's weight. For a parallel beam the factor is
-cos(tilt) over the step along the side. Both are exact for objects that are constant along the axis.
+A ray's weight is (its view's angular width) x (its redundancy weight) x `cosine / divisor`. For a
+cone the last factor is R cos / J: R is the source's radius, cos the cosine of the ray's angle to
+the inward direction, and J the area that the ray and a step along its row span, seen along the
+axis. On an upright flat detector J = D du, which gives FDK's weight. For a parallel beam the factor
+is cos(tilt) over the step along the side. Both are exact for objects that are constant along the
+axis.
 """
 
 from __future__ import annotations
@@ -51,14 +52,14 @@ class Shear(NamedTuple):
 
 
 def row_terms(xp: Arrays, arc: Array | None, columns: Array) -> tuple[Array, Array | None]:
-    """S and C, as `[geometries, views, columns]`: u and nothing, if the detector is flat."""
+    """Return S and C as `[geometries, views, columns]`. A flat detector has S = u and no C."""
     if arc is None:
         return columns, None
     return xp.sin(arc * columns) / arc, -2 * xp.sin(arc * columns / 2) ** 2
 
 
 def _middle_row(xp: Arrays, rays: Rays, columns: Array, components: int) -> list[Array]:
-    """The first components of the rays to the middle row, each `[geometries, views, 1, u]`."""
+    """Return the middle row's first ray components, each as `[geometries, views, 1, u]`."""
     s, c = row_terms(xp, rays.arc, columns)
     points = [rays.centre[..., k, None] + rays.along[..., k, None] * s for k in range(components)]
     if rays.bend is not None:
@@ -67,7 +68,7 @@ def _middle_row(xp: Arrays, rays: Rays, columns: Array, components: int) -> list
 
 
 def fan_angles(xp: Arrays, rays: Rays, rows: Array, columns: Array) -> Array:
-    """`[geometries, views, v or 1, u]`. For a parallel beam, the rays' distances from the axis."""
+    """Return `[geometries, views, v or 1, u]` fan angles, or parallel rays' axis offsets."""
     point = _middle_row(xp, rays, columns, 2 if rays.is_cone else 1)
     if rays.lean is not None:
         point = [x + rays.lean[..., k, None, None] * rows[:, None] for k, x in enumerate(point)]
@@ -75,7 +76,7 @@ def fan_angles(xp: Arrays, rays: Rays, rows: Array, columns: Array) -> Array:
 
 
 def cosine_weights(xp: Arrays, rays: Rays, rows: Array, columns: Array) -> Array:
-    """`cosine / divisor`, as `[geometries, views, v or 1, u or 1]`."""
+    """Return `cosine / divisor`, as `[geometries, views, v or 1, u or 1]`."""
     divisor = rays.divisor[..., :1, None]
     if not rays.is_cone:
         return 1.0 / divisor
@@ -93,7 +94,7 @@ def cosine_weights(xp: Arrays, rays: Rays, rows: Array, columns: Array) -> Array
 
 
 def axis_column(xp: Arrays, rays: Rays) -> Array:
-    """Where the rotation axis meets the middle row, as `[geometries, views, 1]`."""
+    """Return the column where the axis meets the middle row, as `[geometries, views, 1]`."""
     if rays.arc is None:
         return -rays.centre[..., :1] / rays.along[..., :1]
     angle = xp.arctan2(rays.centre[..., :1], rays.centre[..., 1:2])
@@ -101,7 +102,7 @@ def axis_column(xp: Arrays, rays: Rays) -> Array:
 
 
 class Detector:
-    """A scan's detector in the frame of its orbit. `rays` are those of an upright one's weights."""
+    """This is a detector in its orbit's frame. Its `rays` are weighted as if it were upright."""
 
     def __init__(self, scan: Scan, vectors: Array, orbit: Orbit) -> None:
         self._xp = xp = scan.xp
@@ -136,7 +137,7 @@ class Detector:
         return rays.centre if rays.bend is None else rays.bend
 
     def fan_angle_of(self, distance: Array) -> Array:
-        """That of a line at this distance from the axis, as `fan_angles` measures it."""
+        """Return the fan angle of a line at this distance from the axis, as in `fan_angles`."""
         xp, radius = self._xp, self._orbit.radius
         if radius is None:
             return distance / self._unit
@@ -144,7 +145,7 @@ class Detector:
         return xp.arctan2(distance, xp.sqrt(xp.maximum(radius**2 - distance**2, 0.0)))
 
     def pixel_size(self) -> tuple[Array, Array, Array]:
-        """Returns a pixel's mean width and height at the axis, and the squared sine of v's lean."""
+        """Return a pixel's mean width and height at the axis, and the squared sine of v's lean."""
         xp, rays, scale = self._xp, self.rays, self._unit
         if rays.is_cone:
             ray = self._central_ray()
@@ -158,7 +159,7 @@ class Detector:
         return width, height, lean
 
     def askew(self) -> Array:
-        """`[geometries, 1]`: from 0 for a detector that is about upright, to 1."""
+        """Return `[geometries, 1]` values from 0, for a nearly upright detector, to 1 if askew."""
         xp, rays = self._xp, self.rays
         sines = [1 - unit(xp, rays.rise)[..., 2] ** 2, unit(xp, rays.along)[..., 2] ** 2]
         sines += [] if rays.is_cone else [self._central_ray()[..., 2] ** 2]
@@ -166,7 +167,7 @@ class Detector:
         return ramp(xp, worst, np.sin(_UPRIGHT) ** 2, np.sin(_ASKEW) ** 2)
 
     def corrected(self, amount: Array) -> tuple[Rays, Shear]:
-        """The lines to filter along, and their rays. `amount` is `[geometries, 1]`, from 0 to 1.
+        """Return the lines to filter along, and their rays. `amount` is as `askew` gives it.
 
         The ramp filter must run along the orbit's direction. So each row is replaced by the line
         that crosses it on the axis, and that lies in one plane with `side` and the central ray.
@@ -174,7 +175,7 @@ class Detector:
         xp, rays, amount, ray = self._xp, self.rays, amount[..., None], self._central_ray()
 
         def height(vector: Array) -> Array:
-            """Above that plane."""
+            """Return a vector's height above that plane."""
             return vector[..., 2:] * ray[..., 1:2] - vector[..., 1:2] * ray[..., 2:]
 
         per_height = -amount / height(rays.rise)

@@ -1,4 +1,4 @@
-"""Moves a rolled detector's columns up and down, so that its rows follow the orbit."""
+"""This module shifts a rolled detector's columns along v, so that its rows follow the orbit."""
 
 from __future__ import annotations
 
@@ -12,23 +12,23 @@ from .rays import Shear, row_terms
 
 
 def heights(xp: Arrays, shear: Shear, columns: Array) -> Array:
-    """By how many rows each column moves, as `[geometries, views, u]`."""
+    """Return by how many rows each column moves, as `[geometries, views, u]`."""
     s, c = row_terms(xp, shear.arc, columns)
     straight = shear.offset + shear.slope * s
     return straight if shear.bend is None else straight + shear.bend * c
 
 
 def catmull_rom(t: Array) -> tuple[Array, ...]:
-    """Returns the weights of four samples, for a place `t` beyond the second of them."""
+    """Return the Catmull-Rom weights of four samples, for a position `t` beyond the second."""
     s = 1.0 - t
     return -t * s * s / 2, s + t * s * (1 - 1.5 * t), t + t * s * (1 - 1.5 * s), -t * t * s / 2
 
 
 def resample(xp: Arrays, data: Array, shear: Shear, sign: float) -> Array:
-    """`[geometries, items, view, v, u]` at `sign` times the heights above each pixel.
+    """Sample `[geometries, items, view, v, u]` data at `sign` times `heights` above each pixel.
 
-    It interpolates by Catmull-Rom splines, which blur less than lines do. Beyond the first and the
-    last row it repeats them, as an object that is taller than the beam goes on there.
+    Catmull-Rom splines blur less than linear interpolation. The first and the last row are repeated
+    outwards, which suits an object that is taller than the beam.
     """
     *leading, rows, columns = xp.sizes(data)
     shear = blocks.map_arrays(xp.float32, shear)
@@ -50,6 +50,6 @@ def resample(xp: Arrays, data: Array, shear: Shear, sign: float) -> Array:
 
 
 def sheared_vectors(xp: Arrays, vectors: Array, shear: Shear) -> Array:
-    """The views of a flat detector whose pixels are where `resample` reads."""
+    """Return the vectors of a flat detector whose pixels lie where `resample` reads."""
     _, centre, u, v = views.split(vectors)
     return views.with_detector(xp, vectors, centre + shear.offset * v, u + shear.slope * v, v)

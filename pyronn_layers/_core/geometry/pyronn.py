@@ -1,4 +1,4 @@
-"""Scans as PYRO-NN describes them: by the arguments of its ops, and by its client's objects."""
+"""This module builds scans from the arguments of PYRO-NN's ops and from its client's objects."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Geometries that are built under a compiler which reads bytecode, and cannot follow the core.
+"""A geometry that is built under `torch.compile` is a recipe, since Dynamo cannot trace the core.
 
-Such a geometry holds only the call that would build it. The compiler's front makes that call where
-the geometry is used. If the geometry leaves the compiled code, it makes the call itself.
+A recipe holds only the call that would build the geometry. The front makes that call where the
+geometry is used. If the geometry leaves the compiled code, it makes the call itself.
 """
 
 from __future__ import annotations

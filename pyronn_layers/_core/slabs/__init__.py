@@ -1,4 +1,4 @@
-"""Filtered back projection of a scan that does not fit in memory."""
+"""This package runs filtered back projection on a scan that does not fit in memory."""
 
 from .reconstruction import fbp_in_slabs
 

@@ -1,4 +1,4 @@
-"""What a block of views adds to a slab, and the memory that computing it takes."""
+"""This module computes what a block of views adds to a slab, and how much memory that takes."""
 
 from __future__ import annotations
 
@@ -22,17 +22,17 @@ from ..kernels import Operator
 from ..shapes import middle_of
 from . import stores
 
-ROWS_AT_ONCE = 256  # in the filter's product
+ROWS_AT_ONCE = 256  # The filter's matrix product takes this many rows at a time.
 
 
 class Block(NamedTuple):
-    views: Any  # the scan's measured ones, virtual ones, or a helix's wedges
-    run: slice  # of those
-    rows: slice  # that the run needs
+    views: Any  # These are the measured views, the virtual ones, or a helix's rebinned ones.
+    run: slice  # The block holds this run of them.
+    rows: slice  # The run needs these detector rows.
 
 
 class Job:
-    """One reconstruction. Making it checks all that could fail once `out` has been written to."""
+    """A job is one reconstruction. Its constructor checks the input before `out` is written to."""
 
     def __init__(
         self,
@@ -44,14 +44,14 @@ class Job:
         cutoff: float,
         *flags: bool,
     ) -> None:
-        """`flags` are `extrapolate` and `antialias`."""
+        """The `flags` are `extrapolate` and `antialias`."""
         self._backend, self._sinogram = backend, sinogram
         self._prepare(scan, filter, weighting, cutoff, *flags)
         stores.read(sinogram, *(slice(0, min(size, 2)) for size in scan.sinogram_shape))
         if not isinstance(filter, str):
             filter = backend.to_numpy(backend.data("filter", filter)).tolist()
         arguments = write_config(scan), filter, weighting, float(cutoff), *flags
-        self.digest = hashlib.sha256(repr(arguments).encode()).hexdigest()  # of all but the data
+        self.digest = hashlib.sha256(repr(arguments).encode()).hexdigest()  # It omits the data.
 
     def _prepare(
         self, scan: Scan, filter: Any, weighting: str, cutoff: float, *flags: bool
@@ -71,7 +71,7 @@ class Job:
         return (slices.stop - slices.start, *self.volume_shape[1:])
 
     def contribution(self, slices: slice, block: Block, data: np.ndarray) -> np.ndarray:
-        """`data` is what `read` gives."""
+        """Filter a block's `data`, which comes from `read`, and back project it into the slices."""
         backend, some = self._backend, block.views.of_views(block.run)
         factor = self._filtering.convolution.factor
         filtered = self._filtering(backend.float32(data[None]), some, factor, block.rows)
@@ -84,7 +84,7 @@ class Job:
         return backend.to_numpy(volume)[0]
 
     def checksum(self, slices: slice, block: Block, data: np.ndarray, checksum: int) -> int:
-        """Continues one over the rows that some slices need, however the blocks are cut."""
+        """Extend a checksum by the rows that the slices need, independently of the block's size."""
         needed = self.rows_needed(block.views.of_views(block.run), slices)
         starts, stops = np.maximum(np.subtract(needed, block.rows.start), 0).tolist()
         for view, start, stop in zip(data, starts, stops, strict=True):
@@ -103,7 +103,7 @@ class Job:
         return np.concatenate([band(slice(view, view + 1)) for view in some.source[0].tolist()])
 
     def _vectors(self, some: Views, slices: slice) -> np.ndarray:
-        """The kernels' `[1, views, 5, 3]`, measured from the centre of some slices."""
+        """Return the kernels' `[1, views, 5, 3]` vectors, relative to the centre of the slices."""
         vectors = some.vectors.copy()
         rise = vectors[0, 0, 4] * [0, 0, middle_of(slices, self.volume_shape[0])]
         is_cone = self._plan.settings.beam == "cone"
@@ -111,7 +111,7 @@ class Job:
         return vectors
 
     def rows_needed(self, some: Views, slices: slice) -> tuple[np.ndarray, np.ndarray]:
-        """For each view, the start and the stop of the rows that some slices are taken from."""
+        """Return for each view the start and the stop of the detector rows that the slices need."""
         half = (np.array(self.shape_of(slices)[::-1]) - 1) / 2
         low, high = shadow(self._vectors(some, slices)[0], half, self._plan.settings)
         spare = 1.0 if some.shadow.height is None else 1.5 + some.shadow.height.max() / 2
@@ -128,9 +128,9 @@ class Job:
         return sum(array.nbytes for array in arrays) + self._filtering.convolution.fixed_bytes()
 
     def slab_bytes(self, thickness: int) -> int:
-        """The sum so far, and one block's contribution."""
+        """Return the memory for a slab's running sum and one block's contribution."""
         return 2 * blocks.float_bytes(thickness, *self.volume_shape[1:])
 
     def view_bytes(self, rows: Any) -> Any:
-        """The four more rows stand for the weights' own."""
+        """Return the memory to filter one view's rows. Four more rows allow for the weights."""
         return (rows + 4) * self._filtering.row_bytes()

@@ -1,4 +1,4 @@
-"""Notes the finished slabs in an HDF5 or Zarr output, so that an interrupted run can resume.
+"""The journal records finished slabs in an HDF5 or Zarr output, so that a run can resume.
 
 A slab is kept only if the arguments are the same, and both the rows that it was made from and the
 slab itself still have their checksums. So a resumed run gives what a new one would.
@@ -22,7 +22,7 @@ PROGRESS = "pyronn_layers_progress"  # the attribute, which a finished output do
 
 
 class _Entry(NamedTuple):
-    """A finished slab. It starts where the one before it stops."""
+    """An entry describes a finished slab, which starts where the one before it stops."""
 
     stop: int
     rows_checksum: int
@@ -35,7 +35,7 @@ class Journal:
         self._job, self._out, self._at_once = job, out, thickness // 2
         self._is_kept = hasattr(out, "attrs")
         self._entries: list[_Entry] = []
-        self._rows_checksum = 0  # of the slab at hand
+        self._rows_checksum = 0  # This covers the rows of the current slab.
 
     def resume(
         self, blocks_of: Callable[[slice], Iterable[Block]], read: Callable[[Block], np.ndarray]

@@ -1,4 +1,4 @@
-"""Finds out by experiment whether writing to the output would overwrite the sinogram.
+"""This module tests whether writing to the output would overwrite the sinogram.
 
 A few rows of the output are changed and put back. If the sinogram changes with them, the two share
 storage, whatever views, links or wrappers lie between them.

@@ -1,4 +1,4 @@
-"""Finds room on the disk for a memory map's pages, and takes used ones out of the process."""
+"""This module reserves disk space for a memory map's pages, and releases the used ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Filtered back projection of a scan that does not fit in memory.
+"""This module runs filtered back projection on a scan that does not fit in memory.
 
 The filter runs along detector rows, and a slab of slices casts its shadow on a band of rows. So a
 slab is the sum, over blocks of views, of the back projections of their filtered bands.
@@ -40,7 +40,7 @@ def fbp_in_slabs(
     antialias: bool = True,
     progress: bool = False,
 ) -> Any:
-    """`fbp` of one 3D scan, from one array-like into another, within a memory budget.
+    """Reconstruct one 3D scan like `fbp`, from one array into another, within a memory budget.
 
     `out` is filled with NaN first, so an interrupted run leaves NaN where it was not done. If `out`
     has `attrs`, its `"pyronn_layers_complete"` is false until the last slab is on the disk, and a

@@ -1,4 +1,4 @@
-"""Cuts a reconstruction into the slabs and blocks of views that are quickest within a budget."""
+"""This module chooses the fastest slabs and blocks of views that fit into a memory budget."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..shapes import MAX_AXIS, show
 from . import stores
 from .job import Block, Job
 
-# The time to read and filter a pixel, and to start a block of views, in passes over a voxel.
+# These are the costs of filtering a pixel and of starting a block, in passes over a voxel.
 _PIXEL_COST, _BLOCK_COST = 5, 1e6
 # TensorFlow's first ops take about 34 MiB. The rest is for the kernels' and the stores' buffers.
 _RESERVE = 44 * 2**20
@@ -28,7 +28,7 @@ class Slab(NamedTuple):
 
 
 def schedule(job: Job, memory: int, device_memory: int | None, out: Any) -> list[Slab]:
-    """`device_memory` is what an accelerator has free, if one does the work.
+    """Return the slabs and their blocks. `device_memory` is an accelerator's free memory, if any.
 
     Thin slabs filter the same rows again and again. Thick ones leave room for few views at a time,
     and each block of views costs a pass over its slab.
@@ -65,7 +65,7 @@ def schedule(job: Job, memory: int, device_memory: int | None, out: Any) -> list
 
 
 def after(slabs: list[Slab], done: int) -> list[Slab]:
-    """What remains once so many slices are done."""
+    """Return the slabs that remain once the first `done` slices are finished."""
     return [
         Slab(slice(max(slices.start, done), slices.stop), blocks)
         for slices, blocks in slabs
@@ -74,7 +74,7 @@ def after(slabs: list[Slab], done: int) -> list[Slab]:
 
 
 def blocks_to_read(job: Job, memory: int, slices: slice) -> Iterator[Block]:
-    """The blocks of any slab, if it is only read."""
+    """Yield the blocks of a slab of any thickness, for reading it without reconstructing it."""
     room = max(memory - _RESERVE - job.fixed_bytes(), 0)
     for views in job.view_sets:
         start, stop = job.rows_needed(views, slices)
@@ -82,7 +82,7 @@ def blocks_to_read(job: Job, memory: int, slices: slice) -> Iterator[Block]:
 
 
 def _thickest_to_write(job: Job, memory: int, out: Any) -> int:
-    """While a slab is written, the process holds it and the buffers of the output's library."""
+    """Return the most slices that fit into memory beside the buffers that write them to `out`."""
     depth, buffers = job.volume_shape[0], stores.write_bytes(out)
     taken, slice_bytes = _RESERVE + job.fixed_bytes() + buffers, job.slab_bytes(1) // 2
     if buffers and taken + slice_bytes > memory:
@@ -97,7 +97,7 @@ def _thickest_to_write(job: Job, memory: int, out: Any) -> int:
 def _cuts(
     job: Job, memory: int, thickest: int, chunks: tuple[int, ...] | None
 ) -> Iterator[list[slice]]:
-    """The volume in ever thinner slabs, down to single slices."""
+    """Yield divisions of the volume into ever thinner slabs, down to single slices."""
     depth = job.volume_shape[0]
     # A slab that ends inside a chunk of `out` makes its library read that chunk back.
     unit = chunks[0] if chunks else 1
@@ -112,7 +112,7 @@ def _cuts(
 def _blocks(
     job: Job, views: Views, start: np.ndarray, stop: np.ndarray, room: int
 ) -> Iterator[Block]:
-    """Runs of views, each as long as its band of rows allows. What sees nothing is left out."""
+    """Yield the longest runs of views whose rows fit into `room`. Skip those that miss the slab."""
     first, seen = 0, start < stop
     start, stop = np.where(seen, start, MAX_AXIS), np.where(seen, stop, 0)
     while first < len(start):

@@ -1,4 +1,4 @@
-"""Reading and writing array-likes: NumPy arrays and memory maps, HDF5 datasets, Zarr arrays."""
+"""This module reads and writes NumPy arrays, memory maps, HDF5 datasets and Zarr arrays."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..shapes import show
 from . import pages
 from .pages import Part, mapped
 
-# The attribute of an HDF5 or Zarr result that turns true once its last slab is written.
+# This attribute of an HDF5 or Zarr result turns true once its last slab is written.
 COMPLETE = "pyronn_layers_complete"
 PIECE_BYTES = 2**20  # about how much of a memory map is touched between two releases
 

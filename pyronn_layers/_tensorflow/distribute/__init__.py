@@ -1,4 +1,4 @@
-"""One scan on several devices or workers."""
+"""This package splits one scan over several devices or workers."""
 
 from .split import ViewSplit
 

@@ -1,7 +1,7 @@
-"""How tensors pass between a process and the replicas of a strategy.
+"""This module passes tensors between a process and the replicas of a strategy.
 
 A volume is whole, and the same in every worker. A sinogram is a list of shares, one for each
-replica in this process. `copies` and `total` lead from one kind of value to the other, and each is
+replica in this process. `copies` and `total` convert between the two kinds of value, and each is
 the other's gradient, so gradients cover the whole scan in every worker.
 """
 
@@ -14,11 +14,11 @@ import tensorflow as tf
 
 
 class Replicas:
-    """Consecutive views for each replica, in numbers that differ by one at most."""
+    """Each replica gets a share of consecutive views. The shares differ by one view at most."""
 
     def __init__(self, strategy: tf.distribute.Strategy, views: int) -> None:
         self._strategy, count = strategy, strategy.num_replicas_in_sync
-        self.count = count  # in all workers
+        self.count = count  # This counts the replicas of all workers.
         self._ids: list[int] = []
         strategy.experimental_distribute_values_from_function(
             lambda context: self._ids.append(context.replica_id_in_sync_group)
@@ -30,7 +30,7 @@ class Replicas:
         self.views = [slice(k * views // count, (k + 1) * views // count) for k in self._ids]
 
     def each(self, function: Callable[..., Any], *shares: Sequence[Any]) -> list[Any]:
-        """Calls a function with each share's arguments, on that share's device."""
+        """Call a function with each share's arguments, on that share's device."""
         if tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context():
             raise RuntimeError(
                 "a ViewSplit drives all replicas, so it must be used outside strategy.run, got a "
@@ -50,7 +50,7 @@ class Replicas:
         return copy(value)
 
     def total(self, shares: Sequence[tf.Tensor]) -> tf.Tensor:
-        """The sum over the shares of all workers."""
+        """Sum the shares of all workers."""
 
         @tf.custom_gradient
         def add(*shares: tf.Tensor) -> Any:
@@ -61,7 +61,7 @@ class Replicas:
         return add(*self.each(tf.convert_to_tensor, shares))
 
     def joined(self, shares: Sequence[tf.Tensor], axis: int) -> tf.Tensor:
-        """The shares of all workers, one after the other along an axis."""
+        """Concatenate the shares of all workers along an axis."""
 
         @tf.custom_gradient
         def join(*shares: tf.Tensor) -> Any:
@@ -73,23 +73,23 @@ class Replicas:
         return join(*shares)
 
     def per_replica(self, shares: Sequence[Any]) -> Any:
-        """The shares as `strategy.run` takes them."""
+        """Wrap the shares as `strategy.run` takes them."""
         return self._strategy.experimental_distribute_values_from_function(
             lambda context: shares[self._ids.index(context.replica_id_in_sync_group)]
         )
 
     def local_shares(self, value: Any) -> list[Any] | None:
-        """The reverse of `per_replica`. None for a value that is whole."""
+        """Undo `per_replica`, or return None for a value that is not split."""
         if isinstance(value, tf.distribute.DistributedValues) and not tf.is_tensor(value):
             return list(self._strategy.experimental_local_results(value))
         return None
 
     def _untaped(self, shares: Sequence[tf.Tensor]) -> Any:
-        """Collective ops have no gradient of their own, and a tape must not look for one."""
+        """Hide the shares from tapes, since collective ops have no gradient."""
         return self.per_replica(self.each(tf.stop_gradient, shares))
 
     def running(self) -> slice:
-        """The views of the replica that is running."""
+        """Return the views of the replica that is running."""
         if tf.distribute.get_strategy() is not self._strategy or (
             tf.distribute.in_cross_replica_context()
         ):

@@ -1,4 +1,4 @@
-"""One scan's views, split over the replicas of a tf.distribute strategy."""
+"""This module splits one scan's views over the replicas of a tf.distribute strategy."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .system import Shares, SplitScan
 
 
 class ViewSplit:
-    """A scan whose views are shared out over the replicas of a strategy.
+    """A `ViewSplit` divides the views of a scan among the replicas of a strategy.
 
     Each replica holds consecutive views of a sinogram, and every worker holds whole volumes. The
     solvers take a `ViewSplit` in place of a geometry. All workers must make the same calls in the
@@ -57,17 +57,17 @@ class ViewSplit:
 
     @property
     def geometry(self) -> Geometry:
-        """The whole scan."""
+        """This is the geometry of the whole scan."""
         return self._geometry
 
     @without_autograph
     def scatter(self, sinogram: Any) -> Any:
-        """Each replica's views of a whole sinogram, as `strategy.run` takes them."""
+        """Split a whole sinogram into each replica's views, as `strategy.run` takes them."""
         return self._replicas.per_replica(self._shares(sinogram))
 
     @without_autograph
     def gather(self, sinogram: Any) -> tf.Tensor:
-        """The whole of a split sinogram, in every worker."""
+        """Join a split sinogram into the whole one, in every worker."""
         shares = self._shares(sinogram)
         leading = shares[0].shape[: -len(self._geometry.volume_shape)]
         whole = self._replicas.joined(shares, len(leading))
@@ -75,13 +75,13 @@ class ViewSplit:
 
     @without_autograph
     def project(self, volume: Any) -> Any:
-        """Like `pl.project`. The sinogram stays split."""
+        """Project a volume like `pl.project`. The sinogram stays split."""
         system = self._system(backends.current())
         return self._replicas.per_replica(system.project(system.backend.data("volume", volume)))
 
     @without_autograph
     def backproject(self, sinogram: Any) -> tf.Tensor:
-        """Like `pl.backproject`."""
+        """Back project a whole or a split sinogram like `pl.backproject`."""
         system = self._system(backends.current())
         return system.backproject(self._measured(system, sinogram))
 
@@ -96,7 +96,7 @@ class ViewSplit:
         extrapolate: bool = False,
         antialias: bool = True,
     ) -> tf.Tensor:
-        """Like `pl.fbp`."""
+        """Reconstruct a whole or a split sinogram like `pl.fbp`."""
         backend, replicas = backends.current(), self._replicas
         system = self._system(backend, single_rays)
         filters = [filter] * len(replicas.views)
@@ -114,7 +114,7 @@ class ViewSplit:
 
     @without_autograph
     def replica_geometry(self) -> Geometry:
-        """Inside `strategy.run`: the running replica's views, for `project` and `backproject`."""
+        """Return the geometry of the running replica's views. Call this inside `strategy.run`."""
         scan, views = scan_of(self._geometry), self._replicas.running()
         return geometry_of(scan.with_views(np.arange(views.start, views.stop)))
 

@@ -1,4 +1,4 @@
-"""The projector and its transpose on a sinogram in shares, one for each replica in this process."""
+"""This module gives the solvers the projector and its transpose for a split sinogram."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Shares = list[tf.Tensor]
 
 
 class SplitScan:
-    """A solver's system. It lasts for one call, and reads a learnable scan's variables once."""
+    """This is the linear system of one solver call. It reads a learnable scan's variables once."""
 
     def __init__(
         self, backend: Backend, scan: Scan, sample: Callable[[Scan], Sampling], replicas: Replicas
@@ -28,7 +28,7 @@ class SplitScan:
         advice.on_scan(scan)
         self.backend, self.scan, self._replicas = backend, scan, replicas
         copies = {name: replicas.copies(backend.float64(x)) for name, x in scan.tensors.items()}
-        # The whole scan for each replica, with that replica's copies of its tensors.
+        # Each replica gets the whole scan, with its own copies of the scan's tensors.
         self.scans = [
             scan.derive(scan.parameters | {n: x[k] for n, x in copies.items()}, scan.frozen)
             if copies
@@ -93,7 +93,7 @@ class SplitScan:
         return self._replicas.total(self.map(function, *operands))
 
     def sinogram(self, name: str, value: Any) -> Shares:
-        """Of a whole or a split one."""
+        """Check a whole or a split sinogram, and return this process's shares."""
         shares = self._replicas.local_shares(value) or self._cut(name, value)
         return self.map(lambda own, share: own.sinogram(name, share), self._projectors, shares)
 

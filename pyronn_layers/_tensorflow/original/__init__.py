@@ -1,4 +1,4 @@
-"""The interface of PYRO-NN-Layers 0.1.0. docs/migrating.md describes it."""
+"""This package implements the interface of PYRO-NN-Layers 0.1.0. See docs/migrating.md."""
 
 from .functions import (
     cone_backprojection3d,

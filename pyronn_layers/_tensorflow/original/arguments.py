@@ -1,4 +1,4 @@
-"""Checks the six functions' arguments, and finds those that are the same for every item."""
+"""This module checks the six functions' arguments, and finds those that all items share."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..backend import NATIVE
 
 
 def data(name: str, value: Any, ndim: int) -> tf.Tensor:
-    """A batch of volumes or sinograms, without the channel axis of 1 that it may come with."""
+    """Check a batch of volumes or sinograms, and drop its channel axis of size 1 if it has one."""
     tensor = NATIVE.data(name, value)
     shape = tensors.static_shape(name, tensor)
     if len(shape) == ndim + 2 and shape[-1] in (1, None):
@@ -29,7 +29,7 @@ def data(name: str, value: Any, ndim: int) -> tf.Tensor:
 
 
 def sizes(name: str, value: Any, ndim: int) -> tuple[int, ...]:
-    """`projection_shape` or `volume_shape`."""
+    """Check `projection_shape` or `volume_shape`, and return it as integers."""
     if isinstance(value, tf.TensorShape):
         value = value.as_list()
     elif tensors.holds_tensor(value):
@@ -49,7 +49,7 @@ def sizes(name: str, value: Any, ndim: int) -> tuple[int, ...]:
 
 
 def scan_arguments(given: dict[str, Any], ndim: int, views: int) -> dict[str, Array]:
-    """The arguments that have one entry for each item."""
+    """Check the arguments that have one entry for each item."""
     checked = {
         name: _per_item(name, value, pyronn.item_shape(name, ndim, views))
         for name, value in given.items()
@@ -61,7 +61,7 @@ def scan_arguments(given: dict[str, Any], ndim: int, views: int) -> dict[str, Ar
 
 
 def _per_item(name: str, value: Any, item: tuple[int, ...]) -> Array:
-    """Float64 `[batch or 1, *item]`: a NumPy array if its values are known, and else a tensor."""
+    """Return float64 `[batch or 1, *item]`, as a tensor only if the values are unknown."""
     positive = name.endswith(("spacing", "distance"))
     value = checks.numbers(name, value, positive=positive)
     if tensors.holds_tensor(value):
@@ -80,7 +80,7 @@ def _per_item(name: str, value: Any, item: tuple[int, ...]) -> Array:
 
 
 def _resolved(value: Any) -> Any:
-    """A tensor's values if they are final. One item of it, if the graph only repeats that item."""
+    """Return a tensor's values if they are constant, or one item if the graph only repeats that."""
     tensor = NATIVE.float64(value) if isinstance(value, tuple) else tf.convert_to_tensor(value)
     if (known := tf.get_static_value(tensor)) is not None:
         return np.asarray(known)

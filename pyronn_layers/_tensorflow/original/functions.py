@@ -1,4 +1,4 @@
-"""The six functions, with the original's names, arguments and scales.
+"""These are PYRO-NN-Layers' six functions, with the original names, arguments and scales.
 
 Shapes have no batch axis, and every other argument has one entry per item. Only the volume or the
 sinogram has a gradient. `step_size` and `hardware_interp` change nothing.
@@ -25,7 +25,7 @@ def parallel_projection2d(
     ray_vectors: Any,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Line integrals times `norm(unit_ray * volume_spacing)`, as `[batch, view, u]`.
+    """Return line integrals times `norm(unit_ray * volume_spacing)`, as `[batch, view, u]`.
 
     All six functions are PYRO-NN-Layers 0.1.0's, and take their arguments in this way.
 
@@ -57,7 +57,7 @@ def parallel_backprojection2d(
     ray_vectors: Any,
     name: str | None = None,
 ) -> tf.Tensor:
-    """`pi / views * sum(p)` over the interpolated sinogram `p`, as `[batch, y, x]`.
+    """Return `pi / views * sum(p)` over the interpolated sinogram `p`, as `[batch, y, x]`.
 
     >>> scan = [[-0.5, -0.5]], [[-0.5]], [[1, 1]], [[1]], [[[1, 0]]]
     >>> tuple(parallel_backprojection2d(tf.ones((1, 1, 2)), (2, 2), *scan).shape)
@@ -79,7 +79,7 @@ def fan_projection2d(
     central_ray_vectors: Any,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Line integrals times `norm(unit_ray * volume_spacing)`, as `[batch, view, u]`.
+    """Return line integrals times `norm(unit_ray * volume_spacing)`, as `[batch, view, u]`.
 
     The two distances are `[batch]`, and `central_ray_vectors` is `[batch, views, 2]`.
 
@@ -103,7 +103,7 @@ def fan_backprojection2d(
     central_ray_vectors: Any,
     name: str | None = None,
 ) -> tf.Tensor:
-    """`sid * sdd * pi / views * sum(p / distance(pixel, source)^2)`, as `[batch, y, x]`.
+    """Return `sid * sdd * pi / views * sum(p / distance(pixel, source)^2)` as `[batch, y, x]`.
 
     >>> scan = [[-0.5, -0.5]], [[-1]], [[1, 1]], [[2]], [10], [20], [[[1, 0]]]
     >>> tuple(fan_backprojection2d(tf.ones((1, 1, 2)), (2, 2), *scan).shape)
@@ -124,7 +124,7 @@ def cone_projection3d(
     hardware_interp: bool = False,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Line integrals, as `[batch, view, v, u]`. The multiplier serves `original_gradients`.
+    """Return `[batch, view, v, u]` line integrals. Only `original_gradients` uses the multiplier.
 
     `projection_matrices` is `[batch, views, 3, 4]`, and `projection_multiplier` is `[batch]`.
     `step_size` and `hardware_interp` change nothing.
@@ -150,7 +150,7 @@ def cone_backprojection3d(
     hardware_interp: bool = False,
     name: str | None = None,
 ) -> tf.Tensor:
-    """`projection_multiplier * sum(p / w^2)` with the matrices' `w`, as `[batch, z, y, x]`.
+    """Return `projection_multiplier * sum(p / w^2)` as `[batch, z, y, x]`. The matrices give `w`.
 
     >>> matrix = [[0.5, 10, 0, 5], [0.5, 0, 10, 5], [1, 0, 0, 10]]
     >>> scan = [[-0.5] * 3], [[1] * 3], [[matrix]], [1], [1]

@@ -1,4 +1,4 @@
-"""Runs the original's two operators on the native ones."""
+"""This module runs PYRO-NN's projection and back projection on the native operators."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _ORIGINAL_GRADIENTS = Switch()
 
 
 def original_gradients() -> AbstractContextManager[None]:
-    """Gives the six functions of PYRO-NN-Layers the original's own gradients.
+    """Give the six functions of PYRO-NN-Layers the original's own gradients.
 
     A projection's gradient is then the matching back projection with the same arguments, and the
     reverse. Those are smooth and have the original's scale, so its training recipes carry over, but
@@ -86,7 +86,7 @@ def _with_gradient(function: Linear, partner: Linear) -> Linear:
 
 
 class _Pair:
-    """The original's projection and back projection for one set of checked arguments."""
+    """This holds PYRO-NN's projection and back projection for one set of checked arguments."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class _Pair:
     def backproject(self, backend: Backend, sinogram: tf.Tensor) -> tf.Tensor:
         batch = Batch(backend, "sinogram", sinogram, self.scan)
         scale = scales.of_backprojection(self.scan, self._multiplier)
-        # The multiplier is no part of the scan, so Batch has not looked at it.
+        # The multiplier is not part of the scan, so Batch has not checked it.
         if len({scale.shape[0], sinogram.shape[0]} - {None}) > 1 and scale.shape[0] != 1:
             raise ValueError(
                 f"projection_multiplier must have one entry for each of the {sinogram.shape[0]} "
@@ -127,7 +127,7 @@ class _Pair:
 def _pair_for(
     volume_shape: tuple[int, ...], sinogram_shape: tuple[int, ...], given: dict[str, Any]
 ) -> _Pair:
-    """The client sends the same numbers in every step, so what follows from them is remembered."""
+    """Return a cached pair for these arguments, since the client repeats them in each step."""
     given = arguments.scan_arguments(given, len(volume_shape), sinogram_shape[0])
     if tensors.holds_tensor(list(given.values())):
         return _Pair(volume_shape, sinogram_shape, given)

@@ -1,4 +1,4 @@
-"""The original's odd scales. Each broadcasts against sinograms as `[batch, view, v, u]`."""
+"""These are PYRO-NN's scale factors. Each broadcasts against `[batch, view, v, u]` sinograms."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..._core.geometry import Scan
 
 @memo.once_if_constant
 def of_projection(scan: Scan) -> Array | None:
-    """In 2D, norm(unit ray * volume_spacing)."""
+    """Return a projection's factor, which in 2D is `norm(unit_ray * volume_spacing)`."""
     if scan.ndim == 3:
         return None
     xp, spacing = scan.xp, scan.parameters["volume_spacing"]
@@ -29,7 +29,7 @@ def of_projection(scan: Scan) -> Array | None:
 
 
 def of_backprojection(scan: Scan, multiplier: Array | None) -> Array:
-    """From the voxel-driven weight, the magnification squared, to the original's."""
+    """Return the factor from our voxel-driven weight, the squared magnification, to PYRO-NN's."""
     xp, share = scan.xp, np.pi / scan.sinogram_shape[0]
     if not scan.is_cone:
         return np.full((1, 1, 1, 1), share)

@@ -1,4 +1,4 @@
-"""Tells a call that was written for PYRO-NN-Layers 0.0.x from a mistake."""
+"""This module recognises calls that were written for PYRO-NN-Layers 0.0.x, to explain the error."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def of_version_0_1(function: F) -> F:
-    """0.0.x passed both shapes to every function, and the scan as `TensorProto` attributes."""
+    """Refuse a call for 0.0.x, which passed both shapes, and the scan as `TensorProto`s."""
     foreign = {"volume_shape", "sinogram_shape"} - inspect.signature(function).parameters.keys()
 
     @functools.wraps(function)

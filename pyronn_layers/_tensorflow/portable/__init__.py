@@ -1,4 +1,4 @@
-"""The operators in standard TensorFlow ops, and the switch that selects them."""
+"""This package builds the operators from standard TensorFlow ops, and has the switch for them."""
 
 from .operators import apply as apply
 from .switch import is_active as is_active

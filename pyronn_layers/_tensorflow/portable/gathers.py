@@ -1,4 +1,4 @@
-"""The four operators for a few views at a time.
+"""This module computes the four operators for a few views at a time, by gathers.
 
 Each is a sparse matrix, and each output cell gathers its row of it. A pixel looks at the voxels
 around its ray, slice by slice, and a voxel at the pixels around its shadow. `project` and
@@ -27,7 +27,7 @@ _MOST_UNROLLED = 4
 def fold(
     count: Any, step: Callable[[Any, tf.Tensor], tf.Tensor], state: tf.Tensor, unroll: int = 0
 ) -> tf.Tensor:
-    """Runs `state = step(k, state)` for k from 0 to `count - 1`, one at a time.
+    """Run `state = step(k, state)` for k from 0 to `count - 1`, one step at a time.
 
     A graph gets a loop unless `count` is at most `unroll`. Views are never unrolled: a converter
     would fold their weights into large constants, and LiteRT's loses an unknown batch size where
@@ -46,10 +46,10 @@ def fold(
 
 
 class Window(NamedTuple):
-    """Along one axis, the cells of an array that lie within some reach of a position."""
+    """A window holds the cells along one axis that lie within some distance of a position."""
 
     first: tf.Tensor
-    coordinate: tf.Tensor  # of the first
+    coordinate: tf.Tensor  # This is the position of the first cell.
     width: Any
     stride: int
 
@@ -74,7 +74,7 @@ def _real(number: Any) -> Any:
 
 
 def _rounded(spot: Spot, settings: Settings) -> Spot:
-    """Rounds positions so that their sums with cell coordinates are exact, and keeps the gradient.
+    """Round positions so that their sums with cell coordinates are exact, and keep the gradient.
 
     Otherwise, next to a cell's centre, the window and the weights may disagree about the side on
     which a sample lies, and the slopes of its two cells no longer cancel.
@@ -95,7 +95,7 @@ def gather(
     q: Window,
     entry: Callable[[Array, Array], tf.Tensor],
 ) -> tf.Tensor:
-    """Sums `entry(p, q) * data[p, q]` over two windows, as `[views, cells of the grid, items]`."""
+    """Sum `entry(p, q) * data[p, q]` over two windows, as `[views, cells of the grid, items]`."""
     corner = start + p.first * p.stride + q.first * q.stride + tf.zeros(grid, tf.int32)
     corner = tf.reshape(corner, [-1, int(np.prod(grid))])
 
@@ -112,7 +112,7 @@ def gather(
 
 
 def line(size: int, axis: int) -> tf.Tensor:
-    """Centred coordinates along one of a grid's three axes, counted from the last."""
+    """Return centred coordinates along one of a grid's three axes, counted from the last."""
     return tf.constant(centred(size).reshape(1, *np.roll([1, 1, size], -axis)), tf.float32)
 
 
@@ -124,7 +124,7 @@ def to_pixels(
     settings: Settings,
     reach: Reach,
 ) -> tf.Tensor:
-    """`project` or `voxel_project`, as `[views, pixels, items]`."""
+    """Compute `project` or `voxel_project`, as `[views, pixels, items]`."""
     (rows, columns), sizes = settings.detector_shape, settings.volume_shape[::-1]
     strides = (1, sizes[0], sizes[0] * sizes[1])
     u, v = line(columns, 0), line(rows, 1)
@@ -161,7 +161,7 @@ def to_voxels(
     settings: Settings,
     reach: Reach,
 ) -> tf.Tensor:
-    """`backproject` or `voxel_backproject` of each view, as `[views, voxels, items]`."""
+    """Compute `backproject` or `voxel_backproject` of each view, as `[views, voxels, items]`."""
     rows, columns = settings.detector_shape
     point = [line(size, axis) for axis, size in enumerate(settings.volume_shape[::-1])]
     spot = _rounded(shadow(view, settings, point), settings)

@@ -1,4 +1,4 @@
-"""The four operators on their canonical shapes, and their gradients.
+"""This module runs the four portable operators and their gradients on the kernels' shapes.
 
 Views are taken a few at a time in a loop, so working memory does not grow with their number. The
 gradients are loops of the same kind, which keeps TensorFlow from storing every step.
@@ -27,7 +27,7 @@ _STEP_CELLS = 2**17
 
 @without_autograph
 def apply(operator: Operator, data: tf.Tensor, vectors: Any, settings: Settings) -> tf.Tensor:
-    """As `Backend.apply`."""
+    """Implement `Backend.apply`."""
     if tf.is_tensor(vectors) and not settings.learnable:
         known = tf.get_static_value(vectors)
         vectors = tf.stop_gradient(vectors) if known is None else known
@@ -65,7 +65,8 @@ def _differentiable(
             if settings.beam == "wedge":
                 raise NotImplementedError(HELIX_HAS_NO_GRADIENT)
             pair = (data, upstream) if operator.makes_sinogram else (upstream, data)
-            # Linear interpolation has no curvature between its kinks, so a further one is wrong.
+            # Linear interpolation has no curvature between its kinks, so a second derivative would
+            # be wrong.
             return by_data, last_derivative(by_table, FIRST_ORDER_ONLY, table, *pair)
 
         # Without stop_gradient an eager tape would hold on to every step.
@@ -80,7 +81,7 @@ def _differentiable(
 
 
 class _Sweep:
-    """One pass over the views. A step's rows are its views, each for every geometry in turn."""
+    """A sweep is one pass over the views. A step's rows are its views, each for every geometry."""
 
     def __init__(
         self,
@@ -135,7 +136,7 @@ class _Sweep:
         )
 
     def by_table(self, volume: tf.Tensor, sinogram: tf.Tensor) -> tf.Tensor:
-        """The derivative of <sinogram, A volume>, through the pair's operator that interpolates."""
+        """Differentiate <sinogram, A volume> with respect to the views' coefficients."""
         volume, sinogram = self._pack_volume(volume), self._pack_sinogram(sinogram)
 
         def step(k: Any) -> tf.Tensor:
@@ -180,7 +181,7 @@ class _Sweep:
         return gather(self.ray_driven, data, start, View.of(table), self.settings, self.reach)
 
     def _stack(self, step: Callable[[Any], tf.Tensor], shape: list[Any]) -> tf.Tensor:
-        """All steps' rows. They queue through one array, as not every runtime has tensor lists."""
+        """Stack the rows of all steps in one array, since not every runtime has tensor lists."""
 
         def push(k: Any, queue: tf.Tensor) -> tf.Tensor:
             return tf.concat([queue[1:], tf.reshape(step(k), [1, self.rows, *shape])], 0)

@@ -1,4 +1,4 @@
-"""The ray to a pixel, and the pixel behind a point, in float32. This follows src/core/optics.h."""
+"""This module finds a pixel's ray and a point's pixel in float32, like src/core/optics.h."""
 
 from __future__ import annotations
 
@@ -10,27 +10,27 @@ from ..._core.arrays import Array
 from ..._core.kernels import Settings
 from .views import View
 
-# As in src/core/view.h.
+# These constants match src/core/view.h.
 _AXIS_BIAS = 2.0**-16
 _SOURCE_GAP = 2.0**-10
 _MIN_DEPTH = 1e-6
 
 
 class Spot(NamedTuple):
-    """A place between the cells of a plane, and what the value there counts for."""
+    """A spot is a position between the cells of a plane, with the weight of the value there."""
 
     p: tf.Tensor
     q: tf.Tensor
     weight: Array
 
     def share(self, p: Array, q: Array) -> tf.Tensor:
-        """What one cell counts for."""
+        """Return the weight of one cell."""
         return self.weight * _hat(self.p - p) * _hat(self.q - q)
 
 
 def _hat(offset: tf.Tensor) -> tf.Tensor:
-    # Linear interpolation's weight. A tie sends the gradient to the first argument, so at each of
-    # the three corners this has the slope to the right, and two neighbours' slopes cancel.
+    # This is linear interpolation's weight. A tie sends the gradient to the first argument, so each
+    # of the three corners has the slope to its right, and two neighbours' slopes cancel.
     return tf.minimum(tf.maximum(0.0, 1.0 - offset), tf.maximum(1.0 + offset, 0.0))
 
 
@@ -39,7 +39,7 @@ def other_axes(axis: int) -> list[int]:
 
 
 class Rays:
-    """The rays to some pixels."""
+    """This holds the rays to some pixels."""
 
     def __init__(self, view: View, settings: Settings, u: Array, v: Array) -> None:
         c, s = 1.0, u
@@ -58,7 +58,7 @@ class Rays:
         self._length = tf.sqrt(x * x + y * y + z * z) * view.unit
 
     def cross(self, axis: int, t: Array) -> Spot:
-        """Where they cross slice `t`. The weight is Joseph's: the length from slice to slice."""
+        """Return where the rays cross slice `t`, with Joseph's weight, the step length."""
         p, q = other_axes(axis)
         chosen, direction, moment = self.steps_along[axis], self._direction, self._moment
         inverse = 1.0 / tf.where(chosen, direction[axis], 1.0)
@@ -75,7 +75,7 @@ class Rays:
 
 
 def shadow(view: View, settings: Settings, point: list[Array]) -> Spot:
-    """A point's (u, v), and the voxel-driven pair's weight there."""
+    """Return a point's (u, v) on the detector, with the voxel-driven weight there."""
 
     def evaluate(form: list[tf.Tensor]) -> tf.Tensor:
         return form[3] + form[2] * point[2] + form[1] * point[1] + form[0] * point[0]

@@ -1,4 +1,4 @@
-"""The switch between the native ops and the portable ones."""
+"""This module switches between the native ops and the portable ones."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ is_active = _SWITCH.is_on
 
 
 def portable() -> AbstractContextManager[None]:
-    """Builds every operator from standard TensorFlow ops, while the block is open.
+    """Build every operator from standard TensorFlow ops while the block is open.
 
     What is traced or exported inside needs neither this package nor the XLA plug-in, and is much
     slower. The switch holds for the whole process. A `tf.function` keeps the ops that it was first

@@ -1,4 +1,4 @@
-"""From the ops' vectors to each view's coefficients, in float64.
+"""This module converts the ops' vectors to each view's coefficients, in float64.
 
 This follows src/core/view_setup.h, and src/core/view.h says what the coefficients mean. Volume
 coordinates are voxel indices (x, y, z) and detector coordinates are pixel indices (u, v), both
@@ -18,7 +18,7 @@ from ..._core.kernels import Settings
 
 
 class View(NamedTuple):
-    """Some views' coefficients. Each is `[views, 1, 1, 1]`, to broadcast against a grid."""
+    """This holds the coefficients of some views. Each is `[views, 1, 1, 1]`, to broadcast."""
 
     direction: list[tf.Tensor]  # 3 x 3, row by row
     moment: list[tf.Tensor]
@@ -34,7 +34,7 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, table: tf.Tensor) -> View:
-        """From `[views, coefficients]`."""
+        """Unpack a table of shape `[views, coefficients]`."""
         numbers = iter(tf.unstack(tf.reshape(table, [-1, COEFFICIENTS, 1, 1, 1]), axis=1))
         return cls(*([next(numbers) for _ in range(count)] for count in _COUNTS), *numbers)
 
@@ -44,7 +44,7 @@ COEFFICIENTS = sum(_COUNTS) + 3
 
 
 class Reach(NamedTuple):
-    """Bounds over all views, which let the two transposes gather too."""
+    """These bounds over all views set the windows in which the two transposes gather."""
 
     pixels: list[Array]  # along u and v, from a voxel's shadow to a ray that passes within a voxel
     voxels: (
@@ -54,7 +54,7 @@ class Reach(NamedTuple):
 
 
 def set_up(xp: Arrays, vectors: Array, settings: Settings) -> tuple[Array, Reach]:
-    """From `[geometries, views, 5, 3]` to `[geometries, views, COEFFICIENTS]`."""
+    """Convert `[geometries, views, 5, 3]` vectors to `[geometries, views, COEFFICIENTS]`."""
     length = xp.max(vectors[..., 4, :], axis=-1, keepdims=True)
     first, centre, u, v, size = (vectors[..., k, :] / length for k in range(5))
     zero, curved = xp.zeros_like(length), settings.detector == "curved"
@@ -114,7 +114,7 @@ def _find_reach(
     edge_v, edge_u = ((size - 1) / 2 for size in settings.detector_shape)
     edge_v = edge_v + abs(lift)
 
-    # How far a step of one voxel moves a shadow, and how far a step of one pixel moves a ray.
+    # Find how far a step of one voxel moves a shadow, and how far one of a pixel moves a ray.
     if settings.detector == "curved":
         slope = total(xp.sqrt(across**2 + depth**2))
         shifts, nearest = [slope / arc, total(up) + edge_v * slope], nearest - slope

@@ -1,4 +1,4 @@
-"""The voxel-driven pair for the wedges of a helical scan. src/core/wedge.h has the formula."""
+"""This is the voxel-driven pair for a helix's rebinned views. src/core/wedge.h has the formula."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _FIELD, _FADE, _LEAST_CONFIDENCE = 0.9, 0.3, 0.01
 
 
 class Wedge(NamedTuple):
-    """Each is `[views, 1, 1, 1]`. As in src/core/wedge.h, but indices count from the middle."""
+    """These `[views, 1, 1, 1]` coefficients follow src/core/wedge.h, but count from the middle."""
 
     across_x: tf.Tensor
     across_y: tf.Tensor
@@ -38,7 +38,7 @@ class Wedge(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Bounds over all views."""
+    """These bounds hold for all views."""
 
     turns: Array  # half-turns between two views that see one voxel
     cells: Array  # in the plane, from a ray to a voxel within a pixel of it
@@ -46,7 +46,7 @@ class Reach(NamedTuple):
 
 
 def set_up(xp: Arrays, vectors: Array, settings: Settings) -> tuple[Array, Reach]:
-    """From `[geometries, views, 5, 3]` to `[geometries, views, coefficients]`."""
+    """Convert `[geometries, views, 5, 3]` vectors to `[geometries, views, coefficients]`."""
     (x, y, height), (angle, radius, rise), (du, column, turn), (dv, row, turns), (dx, dy, dz) = (
         [vectors[..., i, j] for j in range(3)] for i in range(5)
     )
@@ -69,7 +69,7 @@ def _hat(distance: tf.Tensor) -> tf.Tensor:
 
 
 class _Shadow:
-    """Where columns of voxels fall. Half-turns count from the wedge's own."""
+    """This finds where columns of voxels fall on the detector. Half-turns count from the view."""
 
     def __init__(self, wedge: Wedge, settings: Settings, x: Array, y: Array) -> None:
         self._wedge, self._settings = wedge, settings
@@ -82,7 +82,7 @@ class _Shadow:
         self.column = wedge.axis_column + wedge.columns * sine
 
     def rows(self, turn: Any = 0.0) -> tuple[tf.Tensor, tf.Tensor]:
-        """The row of the middle slice, and the step from slice to slice."""
+        """Return the detector row of the middle slice, and the step from slice to slice."""
         wedge, side = self._wedge, 1 - 2 * (turn - 2 * tf.floor(turn / 2))
         step = wedge.rows / (self._cosine + side * self._ahead)
         step = step / self._cosine if self._settings.detector == "flat" else step
@@ -90,7 +90,7 @@ class _Shadow:
         return wedge.level_row - source * step, step
 
     def shares(self, z: tf.Tensor, reach: Reach) -> tf.Tensor:
-        """The wedge's confidence, over the sum for all half-turns."""
+        """Return the redundancy weight: the view's row weight over the sum for all half-turns."""
         wedge, middle = self._wedge, (self._settings.detector_shape[0] - 1) / 2
 
         def confidence(turn: Any) -> tf.Tensor:
@@ -111,7 +111,7 @@ class _Shadow:
 def to_voxels(
     sinogram: tf.Tensor, start: tf.Tensor, wedge: Wedge, settings: Settings, reach: Reach
 ) -> tf.Tensor:
-    """`voxel_backproject` of each view, as `[views, voxels, items]`."""
+    """Compute `voxel_backproject` of each view, as `[views, voxels, items]`."""
     rows, columns = settings.detector_shape
     x, y, z = (line(size, axis) for axis, size in enumerate(settings.volume_shape[::-1]))
     shadow = _Shadow(wedge, settings, x, y)
@@ -130,7 +130,7 @@ def to_voxels(
 def to_pixels(
     volume: tf.Tensor, start: tf.Tensor, wedge: Wedge, settings: Settings, reach: Reach
 ) -> tf.Tensor:
-    """`voxel_project`, as `[views, pixels, items]`."""
+    """Compute `voxel_project`, as `[views, pixels, items]`."""
     (rows, columns), sizes = settings.detector_shape, settings.volume_shape[::-1]
     strides, voxels = (1, sizes[0], sizes[0] * sizes[1]), int(np.prod(sizes))
     x, y, z = (line(size, axis) for axis, size in enumerate(sizes))

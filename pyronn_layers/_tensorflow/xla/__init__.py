@@ -1,4 +1,4 @@
-"""Finds, builds and loads the plug-in that lets XLA call the native ops. Loading runs no op."""
+"""This package finds, builds and loads the plug-in that lets XLA call the native ops."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import tensorflow as tf
 from .. import gpu, library
 from . import compiler
 
-# What TensorFlow says without it. On a GPU the devices are XLA_GPU_JIT.
+# TensorFlow says this without the plug-in. On a GPU it names XLA_GPU_JIT devices.
 XLA_ERROR = (
     "Detected unsupported operations when trying to compile graph ... "
     "No registered 'PyronnProject' OpKernel for XLA_CPU_JIT devices"
@@ -24,25 +24,25 @@ _problem = ""
 
 
 def is_loaded() -> bool:
-    """Whether the native ops run under XLA. With a GPU in use, that takes the CUDA kernels too."""
+    """Return whether the native ops run under XLA. On a GPU that needs the CUDA kernels too."""
     return _loaded is not None and (gpu.is_registered() or not tf.config.get_visible_devices("GPU"))
 
 
 def status() -> str:
-    """One line: where the plug-in came from, or why there is none."""
+    """Say in one line where the plug-in came from, or why there is none."""
     if not _loaded:
         return f"not loaded: {' '.join(_problem.split())}"
     return f"loaded from {_loaded}" + ("" if is_loaded() else ", for the CPU only")
 
 
 def remedies() -> list[str]:
-    """The ways round XLA_ERROR that are open on this machine."""
+    """List the remedies for XLA_ERROR that are available on this machine."""
     building = [] if _loaded or _obstacle() else ["run `pyronn-layers build-plugin`"]
     return [*building, "pass jit_compile=False", "trace inside `with pyronn_layers.portable():`"]
 
 
 def build() -> Path:
-    """Compiles the plug-in into the user's cache, unless a sound one is there, and loads it.
+    """Compile the plug-in into the user's cache, unless a valid one is there, and load it.
 
     Raises RuntimeError with a message for the user.
     """
@@ -90,7 +90,7 @@ def _cache_folder() -> Path:
 
 
 def _open(path: Path) -> ctypes.CDLL:
-    # Even opening a file made for another TensorFlow may crash, and so may opening half a file.
+    # Opening a truncated file, or one made for another TensorFlow, may crash the process.
     if not compiler.is_sealed(path):
         raise OSError(f"{path} is damaged, or was built for another TensorFlow or other sources")
     return ctypes.CDLL(str(path))
@@ -110,7 +110,7 @@ def _install(plugin: ctypes.CDLL, path: Path) -> None:
 
 
 def _load() -> str:
-    """Tries the user's cache, then the wheel's file. Returns why neither was loaded."""
+    """Load the plug-in from the user's cache or from the wheel, or return why neither loaded."""
     problem = f"there is none for TensorFlow {compiler.abi_version(tf.__version__)}"
     for find_folder in (_cache_folder, lambda: Path(__file__).parent):
         try:

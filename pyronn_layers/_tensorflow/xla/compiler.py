@@ -1,4 +1,4 @@
-"""Compiles the XLA plug-in for the installed TensorFlow.
+"""This module compiles the XLA plug-in for the installed TensorFlow.
 
 `python compiler.py FOLDER` does so for a wheel. It needs nothing else of the package.
 """
@@ -26,7 +26,7 @@ _FLAGS = ("-O1", "-DNDEBUG", "-w", "-fPIC", "-fvisibility-inlines-hidden", "-ffu
 
 
 def source_root() -> Path:
-    """The folder that holds `src/xla/plugin`: in the package, or else that of a checkout."""
+    """Return the folder that holds `src/xla/plugin`, in the package or else in a checkout."""
     here = Path(__file__).resolve().parent
     for root in (here / "sources", here.parents[2]):
         if (root / "src/xla/plugin/plugin.cc").is_file():
@@ -35,7 +35,7 @@ def source_root() -> Path:
 
 
 def abi_version(version: str) -> str:
-    """The part of TensorFlow's version that fixes its C++ interface: all of a pre-release's.
+    """Return the part of TensorFlow's version that fixes its C++ ABI: all of it in a pre-release.
 
     >>> abi_version("2.22.1"), abi_version("2.23.0-rc1")
     ('2.22', '2.23.0-rc1')
@@ -55,17 +55,17 @@ def _fingerprint() -> str:
 
 
 def file_name() -> str:
-    """Names the TensorFlow version, the machine and the sources."""
+    """Return a file name that identifies the TensorFlow version, the machine and the sources."""
     return f"plugin-tf{abi_version(tf.__version__)}-{_fingerprint()}.so"
 
 
 def _seal(code: bytes) -> bytes:
-    """Follows the code in the file, and ties it to the name that it was built for."""
+    """Return the checksum that is appended to the plug-in, which ties it to its file name."""
     return hashlib.sha256(file_name().encode() + code).digest()
 
 
 def is_sealed(path: Path) -> bool:
-    """Whether a file is a whole plug-in for this TensorFlow, whatever it has been renamed to."""
+    """Return whether a file is a complete plug-in for this TensorFlow, even if it was renamed."""
     content, size = path.read_bytes(), hashlib.sha256().digest_size
     return content[-size:] == _seal(content[:-size])
 
@@ -95,13 +95,13 @@ def _run(command: list[str], folder: str) -> None:
 
 
 def compile_into(folder: Path) -> Path:
-    """Returns the file, which appears whole or not at all. Raises RuntimeError or OSError."""
+    """Build the plug-in atomically and return its path, or raise RuntimeError or OSError."""
     compiler, root, target = _find_compiler(), source_root(), folder.resolve() / file_name()
     headers = Path(tf.sysconfig.get_include())
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=target.parent) as scratch:
-        # Empty stand-ins record the libraries' names. TensorFlow has loaded the real ones by the
-        # time the plug-in is opened, and reading them here would take the linker 20 seconds.
+        # Empty stubs record the libraries' names. TensorFlow has loaded the real ones by the time
+        # the plug-in is opened, and reading them here would take the linker 20 seconds.
         for name in _LIBRARIES:
             stand_in = ["-shared", "-xc++", os.devnull, f"-Wl,-soname,{name}", "-o", name]
             _run([*compiler, *stand_in], scratch)
