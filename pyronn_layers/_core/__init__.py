@@ -1,1 +1,1 @@
-"""All that the fronts share. Nothing here imports a framework, or opens the native library."""
+"""The core holds what the fronts share. It imports no framework and opens no native library."""

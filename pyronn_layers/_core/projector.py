@@ -1,4 +1,4 @@
-"""A scan's projector and its transpose, for pixels of any area and detectors of any width."""
+"""This module applies the projector and its transpose, for pixels and detectors of any width."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .shapes import MAX_AXIS, middle_of, runs
 
 
 class Projector:
-    """The operators of a scan for one call of a public function.
+    """A projector holds the operators of a scan for one call of a public function.
 
     The kernels compute the rays of the virtual detector `sampling`, which are then binned to
     pixels. `vectors` are the scan's `op_vectors`, or those of some of its views. A learnable scan's
@@ -87,7 +87,7 @@ def apply(
     settings: Settings,
     run: Run = blocks.EVERYTHING,
 ) -> Array:
-    """Runs a kernel on a run of views, in strips if the detector is too wide for it."""
+    """Run a kernel on some views, in strips if the detector is too wide for it."""
 
     def on_run(data: Array, vectors: Array, settings: Settings) -> Array:
         vectors = vectors if run is blocks.EVERYTHING else backend.take_vectors(vectors, run)

@@ -1,4 +1,4 @@
-"""Reads the geometry of an ODL ray transform, by asking ODL where its source and detector are.
+"""This module converts an ODL ray transform, by asking ODL where its source and detector are.
 
 ODL's arrays are `[x, y]` or `[x, y, z]`. In 2D they keep that order, so ODL's x becomes our y. In
 3D the axes keep their names, because the kernels and `fbp` expect the rotation axis along z.

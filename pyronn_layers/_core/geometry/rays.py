@@ -1,4 +1,4 @@
-"""Computes the origin and the direction of the ray through each pixel's centre."""
+"""This module computes the origin and the direction of the ray through each pixel's centre."""
 
 from __future__ import annotations
 

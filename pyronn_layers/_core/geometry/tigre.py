@@ -1,4 +1,4 @@
-"""Reads a geometry of TIGRE's Python interface.
+"""This module reads a geometry of TIGRE's Python interface.
 
 At angle 0 TIGRE's source lies on +x, and its detector's u and v run along +y and +z. Seen from the
 source that is the mirror image of our detector, so the scan is built from vectors.
