@@ -93,10 +93,10 @@ class _FbpLayer(_FilterLayer):
 
 @serializable
 class FilteredBackprojection(_FbpLayer):
-    """This layer computes `fbp` and takes its options. It is called like `Projection`.
+    """This layer computes `fbp`, and is called like `Projection`.
 
-    `trainable_filter` makes the filter's response a weight. A named filter and its `cutoff` then
-    give only the response that training starts from.
+    The arguments are those of `fbp`. In addition, `trainable_filter` makes the filter's response a
+    weight. A named filter and its `cutoff` then give only the response that training starts from.
 
     >>> import keras, pyronn_layers as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
@@ -110,7 +110,15 @@ class FilteredBackprojection(_FbpLayer):
 
 @serializable
 class SinogramFilter(_FbpLayer):
-    """This layer computes `filter_sinogram`, with the arguments of `FilteredBackprojection`."""
+    """This layer computes `filter_sinogram`, the first half of `fbp`.
+
+    The arguments are those of `FilteredBackprojection`, which are those of `fbp`.
+
+    >>> import keras, pyronn_layers as pl
+    >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
+    >>> tuple(pl.layers.SinogramFilter(geometry, "hann")(keras.Input((2, 12, 1))).shape)
+    (None, 2, 12, 1)
+    """
 
     _GIVES, _function = "filtered", filter_sinogram
 
@@ -118,6 +126,8 @@ class SinogramFilter(_FbpLayer):
 @serializable
 class WeightedBackprojection(ScanLayer):
     """This layer computes `weighted_backproject`, and is called like `Projection`.
+
+    Give it the same `geometry` and `weighting` as the `SinogramFilter` before it.
 
     >>> import keras, pyronn_layers as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])

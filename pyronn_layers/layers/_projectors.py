@@ -35,7 +35,7 @@ class Projection(ScanLayer):
 class Backprojection(ScanLayer):
     """This layer computes `backproject`, the exact transpose of `Projection`.
 
-    It takes the same arguments, and is called in the same way.
+    The arguments are those of `Projection`, and it is called in the same way.
 
     >>> import keras, pyronn_layers as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
