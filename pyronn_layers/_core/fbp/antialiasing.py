@@ -2,40 +2,45 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import tensors
-from ..algebra import clip, dot, ramp, rise
+from ..algebra import clip, dot, ramp, rise, stack
 from ..arrays import Array, Arrays, may_hold
 
 
 class Shadow(NamedTuple):
-    """A voxel's size in pixels at the axis. Arrays are `[geometries, 1]`, or None for no effect."""
+    """A voxel's size in pixels at the axis. A part that has no effect is None."""
 
-    width: Array = None  # Its mean over the views.
-    height: Array = None
-    edges: Array = None  # `[geometries, 1, 3]`, for a voxel so wide that its corners matter.
-    direction: Array = None  # `[geometries, views, 3]`, the unit vector along u.
-    nearness: Array = None  # For a cone, how far the volume reaches towards the source, up to 1.
+    width: Array = None  # `[geometries, 2]`: its mean width, and the `nearness` of `find_shadow`.
+    height: Array = None  # `[geometries, 1]`
+    edges: Array = None  # `[geometries, 1, 4]`: an oblong voxel's edges, and how oblong it is.
+    direction: Array = None  # `[geometries, views, 3]`: the unit vector along u.
 
 
 def find_shadow(
-    xp: Arrays, voxel: Array, axis: Array, pixel: Array, row: Array, tilt: Array
+    xp: Arrays, voxel: Array, axis: Array, pixel: Array, row: Array, tilt: Array, nearness: Any = 0
 ) -> Shadow:
-    """`voxel` and the rotation `axis` are vectors. `tilt` is the squared sine of v's lean."""
+    """Takes the `voxel` and the rotation `axis` as vectors, and the squared sine of v's lean.
 
-    def size(unit: Array, along_axis: Array) -> Array:
-        shares = along_axis * axis**2 + (1.0 - along_axis) * (1.0 - axis**2) / 2
-        return xp.sqrt(dot(xp, shares, xp.maximum(voxel / unit, 1.0) ** 2))[..., 0]
-
-    width, height = size(pixel, 0.0), size(row, 1.0 - tilt)
+    `nearness` is the volume's radius over the source's.
+    """
+    across = (1.0 - axis**2) / 2
+    edges, heights = (xp.maximum(voxel / unit, 1.0) for unit in (pixel, row))
+    width = xp.sqrt(dot(xp, across, edges**2))
+    height = xp.sqrt(dot(xp, (1.0 - tilt) * axis**2 + tilt * across, heights**2))[:, 0]
+    oblong = ramp(xp, dot(xp, across, (edges / width - 1.0) ** 2), 1e-3, 4e-3) * _is_wide(xp, width)
     return Shadow(
-        width if may_hold(xp, width > 1 + 1e-5) else None,
+        stack(xp, [width, nearness])[:, 0, 0] if may_hold(xp, width > 1 + 1e-5) else None,
         height if may_hold(xp, height > 1 + 1e-5) else None,
-        voxel / pixel if may_hold(xp, width > 2 + 1e-5) else None,
+        xp.concatenate([edges + 0 * oblong, oblong], -1) if may_hold(xp, oblong > 0) else None,
     )
+
+
+def _is_wide(xp: Arrays, width: Array) -> Array:
+    return ramp(xp, width, 2 + 1e-5, 2.5)
 
 
 def _sinc(xp: Arrays, x: Array) -> Array:
@@ -43,32 +48,41 @@ def _sinc(xp: Arrays, x: Array) -> Array:
     return xp.sin(x) / x
 
 
-def mean_gain(xp: Arrays, width: Array, count: int) -> Array:
-    """Returns `count` gains that serve all views. It leaves out what a pixel has already averaged.
+def _box_gain(xp: Arrays, frequencies: Array, width: Array, nearness: Array) -> Array:
+    """Returns the gain of a wide box, without what a pixel has already averaged.
 
-    They are those of 17 taps, so the filter is the same however many frequencies are asked for.
+    It ends before the grid's own frequency, or a wire's mass would depend on its place in a voxel.
+    That must also hold near the source, where a voxel casts a wider shadow.
     """
-    nodes, taps = xp.float32(np.linspace(0, 0.5, 9)), np.fft.irfft(np.eye(9))[:, :9]
-    waves = np.cos(2 * np.pi * np.outer(np.arange(9), np.linspace(0, 0.5, count)))
-    gain = _sinc(xp, xp.minimum(nodes * xp.float32(width), 1.0)) / _sinc(xp, nodes)
-    return xp.sum(gain[..., None] * xp.float32(taps * [1, *[2] * 7, 1] @ waves), axis=-2)
+    cycles = abs(frequencies) * width
+    passed = rise(xp, 1.1 - cycles / (1.0 - xp.minimum(nearness, 0.5)), 0.35 + 0 * nearness)
+    return _sinc(xp, cycles) / _sinc(xp, frequencies) * passed
+
+
+def mean_gain(xp: Arrays, size: Array, count: int) -> Array:
+    """Returns `[geometries, count]` gains up to 0.5 cycles per pixel, which serve all views.
+
+    A narrow voxel's are those of 17 taps, and so the same however many gains are asked for.
+    """
+    size, frequencies = xp.float32(size), np.linspace(0, 0.5, count)
+    width, nodes = size[:, :1], xp.float32(np.linspace(0, 0.5, 9))
+    taps = np.fft.irfft(np.eye(9))[:, :9] * [1, *[2] * 7, 1]
+    series = xp.float32(taps @ np.cos(2 * np.pi * np.outer(np.arange(9), frequencies)))
+    narrow = _sinc(xp, xp.minimum(nodes * width, 1.0)) / _sinc(xp, nodes)
+    narrow = xp.sum(narrow[..., None] * series, axis=1)
+    wide = _box_gain(xp, xp.float32(frequencies), width, size[:, 1:])
+    return narrow + _is_wide(xp, width) * (wide - narrow)
 
 
 def gains(xp: Arrays, shadow: Shadow, count: int) -> Array:
-    """Returns each view's `[geometries, views, count]` gains, up to 0.5 cycles per pixel."""
-    width, edges, direction = map(xp.float32, (shadow.width, shadow.edges, shadow.direction))
+    """Returns the `[geometries, views, count]` gains of an oblong voxel, as each view sees it."""
+    size, edges, direction = map(xp.float32, (shadow.width, shadow.edges, shadow.direction))
     frequencies, exact = xp.float32(np.linspace(0, 0.5, count)), 1.0
     for axis in range(3):
-        edge, along = edges[..., axis, None], direction[..., axis, None] * frequencies
-        exact = exact * _sinc(xp, along * edge) / _sinc(xp, along * xp.minimum(edge, 1.0))
-        if shadow.nearness is not None:
-            # A voxel near the source casts a wider shadow. The grid's own frequency must not pass
-            # there either, or a wire's mass would depend on its place in the voxel.
-            near = xp.minimum(xp.float32(shadow.nearness)[..., None], 0.5)
-            passed = rise(xp, 1.1 - abs(along) * edge / (1.0 - near), 0.35 + 0 * near)
-            exact = exact * (1.0 - ramp(xp, near, 0.05, 0.12) * (1.0 - passed))
-    mean, amount = mean_gain(xp, width[..., None], count), ramp(xp, width[..., None], 2, 2.5)
-    return mean + amount * (exact - mean)
+        along = direction[..., axis, None] * frequencies
+        exact = exact * _box_gain(xp, along, edges[..., axis, None], size[:, None, 1:])
+    mean = mean_gain(xp, size, count)[:, None]
+    return mean + edges[..., 3:] * (exact - mean)
 
 
 def average_rows(xp: Arrays, data: Array, height: Array) -> Array:

@@ -59,9 +59,9 @@ def named_response(name: str, lags: int, cutoff: float = 1.0) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=32)
-def _named_kernel(name: str, lags: int, cutoff: float, widths: tuple[float, ...]) -> np.ndarray:
+def _named_kernel(name: str, lags: int, cutoff: float, widths: tuple[Any, ...]) -> np.ndarray:
     response = named_response(name, lags, cutoff)
-    gain = mean_gain(NUMPY, np.array(widths)[:, None], len(response))
+    gain = mean_gain(NUMPY, np.array(widths), len(response))
     return np.fft.irfft(response * gain)[:, :lags].astype(np.float32)
 
 
@@ -82,9 +82,9 @@ def kernel_of(
     NumPy array.
     """
     cutoff, length, xp = check_cutoff(cutoff), length or columns, cast(Arrays, backend)
-    width = np.ones((1, 1)) if shadow.width is None or shadow.edges is not None else shadow.width
+    width = np.ones((1, 2)) if shadow.width is None or shadow.edges is not None else shadow.width
     if isinstance(filter, str) and isinstance(width, np.ndarray):
-        widths = tuple(width[:, 0].round(6).tolist())
+        widths = tuple(map(tuple, width.round(6).tolist()))
         widths = widths[:1] if len(set(widths)) == 1 else widths
         xp = backend if tensors.holds_tensor(arc) else NUMPY
         kernel = xp.float32(_named_kernel(filter, length, cutoff, widths))

@@ -201,13 +201,18 @@ class Planner:
         moving = dict.fromkeys(still.tensors.keys() & {"detector_offset", "detector_roll"}, 0.0)
         if still.is_regular and moving and still.tensors.keys() == moving.keys():
             return Planner(still.replace(angles=[0.0], **moving), "uniform")._shadow()
-        shadow = find_shadow(xp, still.voxel_size(), self.orbit.axis, *self.detector.pixel_size())
-        if shadow.edges is not None and still.is_cone:
-            orbit, shape = self.orbit, xp.float64(still.settings.volume_shape[::-1])
-            half = dot(xp, (still.voxel_size() * shape) ** 2, 1.0 - orbit.axis**2) / 8
+        orbit, voxel, nearness = self.orbit, still.voxel_size(), 0.0
+        if still.is_cone:
+            shape = xp.float64(still.settings.volume_shape[::-1])
+            half = dot(xp, (voxel * shape) ** 2, 1.0 - orbit.axis**2) / 8
             apart = without(xp, still.volume_centre() - orbit.centre, orbit.axis)
             reach = 0.9 * xp.sqrt(half) + xp.sqrt(dot(xp, apart, apart) + 1e-12 * half)
-            shadow = shadow._replace(nearness=xp.mean(reach / orbit.radius, axis=1))
+            nearness = xp.mean(reach / orbit.radius, axis=1, keepdims=True)
+        shadow = find_shadow(xp, voxel, orbit.axis, *self.detector.pixel_size(), nearness)
+        if xp.known(orbit.axis) is None and "volume_spacing" not in still.tensors:
+            in_plane = np.atleast_1d(still.parameters["volume_spacing"])[..., -2:]
+            if not np.ptp(in_plane, axis=-1).any():  # A graph takes the axis to lie along z.
+                shadow = shadow._replace(edges=None)
         return shadow._replace(height=None) if self._rows == 1 else shadow
 
     def _margin(self, fading: Array) -> tuple[int, Array]:

@@ -201,7 +201,7 @@ def test_a_detector_that_does_not_reach_the_axis_is_refused(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_half_turn_that_is_off_centre_warns_only_if_the_object_is_cut(kind):
-    geometry = scan(kind, circle(90, 230), 120, 4, rows=4, size=32)
+    geometry = scan(kind, circle(90, 230), 120, 4, rows=16, size=32)
     assert_is_one(values_of(Rod(45), geometry))
     with pytest.warns(UserWarning, match="leaves lines through the volume unmeasured"):
         values_of(Rod(59), geometry)
