@@ -105,6 +105,10 @@ class Arrays:
         if known is not None and not known.all():
             raise ValueError(message)
 
+    def unless_zero(self, weight: Array, like: Array, compute: Function) -> Array:
+        """Return `compute()`, which a graph may skip if `weight`, a factor of it, is all zero."""
+        return compute()
+
     # The frameworks spell these functions too differently for the table above.
 
     def sizes(self, array: Array) -> list[Any]:

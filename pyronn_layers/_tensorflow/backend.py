@@ -113,6 +113,12 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
             total = _add_in_place(tf.reshape(total, shape), rows, part)
         return tf.reshape(total, [items, length, *view])
 
+    def unless_zero(self, weight: tf.Tensor, like: tf.Tensor, compute: Callable[..., Any]) -> Any:
+        if tf.executing_eagerly() or self.unrolls_loops():
+            return compute()
+        zeros = tf.zeros_like(weight) + tf.zeros_like(like)
+        return tf.cond(tf.reduce_any(weight > 0), lambda: compute() + zeros, lambda: zeros)
+
     def take_vectors(self, vectors: Any, run: Run) -> Any:
         if isinstance(run, slice):
             return vectors[:, run]

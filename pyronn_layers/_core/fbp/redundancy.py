@@ -7,6 +7,7 @@ view covers, as `weight`. Arrays are `[geometries, views or 1, 1, 1]`, unless th
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -166,6 +167,9 @@ class Shares(NamedTuple):
     general: General | None = None
 
     def at(self, xp: Arrays, fan: Array) -> Array:
-        terms = [term.at(xp, fan) for term in self[1:] if term is not None]
+        rules = [rule for rule in self[1:] if rule is not None]
+        if self.uniform is None and len(rules) == 1:
+            return rules[0].at(xp, fan)
+        terms = [xp.unless_zero(x.weight, fan, functools.partial(x.at, xp, fan)) for x in rules]
         terms += [] if self.uniform is None else [self.uniform]
         return sum(terms[1:], terms[0])
