@@ -18,12 +18,12 @@ _MOST_UNROLLED = 16  # blocks, in a graph that cannot hold a loop
 
 
 def float_bytes(*sizes: Any) -> int:
-    """Returns the size of a float32 array. A size that only a graph's run knows counts as 1."""
+    """Return the size of a float32 array. A size that only a graph's run knows counts as 1."""
     return 4 * math.prod([size or 1 for size in sizes if isinstance(size, int)])
 
 
 def views_per_block(backend: Backend, views: Any, view_bytes: float, room: float) -> int | None:
-    """Returns how many views fit into `room` bytes, or None if all of them do.
+    """Return how many views fit into `room` bytes, or None if all of them do.
 
     A GPU gets more room, since there each operation should have much to do.
     """
@@ -42,7 +42,7 @@ def room_to_filter(volume_bytes: int) -> int:
 
 
 def sums_cheaply(backend: Backend, volume_shape: Sequence[int], sinogram: Array) -> bool:
-    """Says whether back projecting block by block would cost no time, in a gradient either.
+    """Say whether back projecting block by block would cost no time, in a gradient either.
 
     Each block takes a pass over the volume. A 2D scan needs all its views at once for its symmetry.
     """
@@ -111,7 +111,7 @@ class Loop(NamedTuple):
         data: Array,
         *sources: Array,
     ) -> list[Array | None]:
-        """Returns the gradients with respect to the data and the sources, where they are wanted."""
+        """Return the gradients with respect to the data and the sources, where they are wanted."""
         if self.transposed and not any(wanted[1:]):
             back = Loop(self.transposed, self.views, self.size, self.writes, self.reads)
             by_data = back._sum(
@@ -177,7 +177,7 @@ def _refilled(backend: Backend, shared: Any, sources: Sequence[Array]) -> Any:
 
 
 def cut(array: Array, run: Run, xp: Arrays | None = None) -> Array:
-    """Returns some views of a `[batch, views or 1, ...]` array. An array of indices needs `xp`."""
+    """Return some views of a `[batch, views or 1, ...]` array. An array of indices needs `xp`."""
     if run is EVERYTHING or array.shape[1] == 1:
         return array
     if isinstance(run, slice):
@@ -188,7 +188,7 @@ def cut(array: Array, run: Run, xp: Arrays | None = None) -> Array:
 
 
 def map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
-    """Applies a function to the arrays in tuples and named tuples, at any depth."""
+    """Apply a function to the arrays in tuples and named tuples, at any depth."""
     if isinstance(value, tuple):
         entries = [map_arrays(function, entry) for entry in value]
         return type(value)(*entries) if hasattr(value, "_fields") else tuple(entries)

@@ -64,7 +64,7 @@ def run_operator(
 
 
 def geometry_gradient(volume: Any, sinogram: Any, bits: Any, pair: str, settings: Settings) -> Any:
-    """The float64 derivative of `<sinogram, A volume>` by the vectors."""
+    """Return the float64 gradient of `<sinogram, A volume>` with respect to the vectors."""
 
     def call(volume: Any, sinogram: Any, bits: Any) -> Any:
         result = jax.ShapeDtypeStruct(bits.shape, np.uint32)

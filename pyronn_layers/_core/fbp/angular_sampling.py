@@ -35,13 +35,13 @@ class Circle:
         return self.xp.argsort(self.order, axis=-1)
 
     def locate(self, angles: Array) -> Array:
-        """Returns the gap that each of `[geometries, n]` angles lies in."""
+        """Return the gap that each of `[geometries, n]` angles lies in."""
         xp, first = self.xp, self.angles[:, :1]
         return xp.count_below(self.angles[:, 1:], wrap(xp, angles - first, self.period) + first)
 
 
 def following(xp: Arrays, values: Array) -> Array:
-    """Returns each place's next value around the circle."""
+    """Return each place's next value around the circle."""
     return xp.concatenate([values[..., 1:], values[..., :1]], -1)
 
 
@@ -50,17 +50,17 @@ def _total(xp: Arrays, values: Array) -> Array:
 
 
 def beyond(xp: Arrays, angles: Array, start: float, end: float) -> Array:
-    """Rises from 0 to 1 between two angles in degrees. Rounding does not lift the first off 0."""
+    """Return 0 up to `start` degrees, even after rounding, and 1 from `end` degrees on."""
     return ramp(xp, angles, np.radians(start) + 1e-9, np.radians(end))
 
 
 def bridgeable(xp: Arrays, gaps: Array) -> Array:
-    """Says how far gaps are narrow enough for the views at their ends to stand for them."""
+    """Say how far gaps are narrow enough for the views at their ends to stand for them."""
     return 1.0 - beyond(xp, gaps, 21, 29)
 
 
 def _missing(xp: Arrays, gaps: Array, period: float) -> Array:
-    """Says how far each gap is a hole: wider than 10 degrees, and far wider than the others.
+    """Say how far each gap is a hole: wider than 10 degrees, and far wider than the others.
 
     One gap must stand out from the second widest, and several from the eighth. Views that only
     cluster about a few angles form no arcs with holes between: they are a sparse scan with repeats.
@@ -79,7 +79,7 @@ def _missing(xp: Arrays, gaps: Array, period: float) -> Array:
 
 
 def _near_repeats(xp: Arrays, gaps: Array, missing: Array) -> Array:
-    """Says how far each gap is tiny beside the scan's steps, as jitter or rounding leaves it."""
+    """Say how far each gap is tiny beside the scan's steps, as jitter or rounding leaves it."""
     steps = gaps * (1.0 - missing)
     typical = _total(xp, steps * gaps) / (_total(xp, steps) + 1e-30) + 1e-30
     return xp.maximum(1.0 - ramp(xp, gaps / typical, 0.01, 0.04), xp.float64(gaps <= _SAME))
@@ -148,17 +148,17 @@ class Coverage:
         return exactly, nearly, amount
 
     def step(self, missing: Array = None) -> Array:
-        """Returns the mean of the gaps that are neither holes nor repeats, as `[geometries, 1]`."""
+        """Return the mean of the gaps that are neither holes nor repeats, as `[geometries, 1]`."""
         xp = self.xp
         counts = (1.0 - (self.missing if missing is None else missing)) * (1.0 - self._repeats)
         return _total(xp, self.gaps * counts) / xp.maximum(_total(xp, counts), 1.0)
 
     def covered(self, left_open: Array, step: Array = None) -> Array:
-        """Returns how much of each gap its two views cover. Of an open gap that is one step."""
+        """Return how much of each gap its two views cover. Of an open gap that is one step."""
         return self.gaps - left_open * (self.gaps - (self.step() if step is None else step))
 
     def weights(self, covered: Array) -> Array:
-        """Gives each view half of what is covered on either side. Repeats get equal parts."""
+        """Give each view half of what is covered on either side. Repeats get equal parts."""
         weights = self._halves(covered)
         if self._sharing is not None:
             exactly, nearly, amount = self._sharing
@@ -169,7 +169,7 @@ class Coverage:
         return (covered + self.xp.concatenate([covered[:, -1:], covered[:, :-1]], 1)) / 2
 
     def arc(self) -> tuple[Array, Array]:
-        """Returns the start and the length of the turn without its widest hole."""
+        """Return the start and the length of the turn without its widest hole."""
         xp, holes, step = self.xp, self.holes, self.step()
         if holes is None:
             return -step / 2, xp.ones_like(step) * (2 * np.pi)
@@ -179,7 +179,7 @@ class Coverage:
 
 
 class _Repeats:
-    """Shares weights among the views that repeat an angle, so that their noise averages.
+    """Share weights among the views that repeat an angle, so that their noise averages.
 
     `links` says how far each gap joins two repeats. Repeats get one position, and distinct views
     lie 1 apart. Each view hands its weight to the members about it, by the hat function of their

@@ -1,4 +1,4 @@
-"""Convolves views with a voxel's shadow, so that a coarse voxel gets the mean over its cell."""
+"""Convolve views with a voxel's shadow, so that a coarse voxel gets the mean over its cell."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Shadow(NamedTuple):
 def find_shadow(
     xp: Arrays, voxel: Array, axis: Array, pixel: Array, row: Array, tilt: Array, nearness: Any = 0
 ) -> Shadow:
-    """Takes the `voxel` and the rotation `axis` as vectors, and the squared sine of v's lean.
+    """Take the `voxel` and the rotation `axis` as vectors, and the squared sine of v's lean.
 
     `nearness` is the volume's radius over the source's.
     """
@@ -49,7 +49,7 @@ def _sinc(xp: Arrays, x: Array) -> Array:
 
 
 def _box_gain(xp: Arrays, frequencies: Array, width: Array, nearness: Array) -> Array:
-    """Returns the gain of a wide box, without what a pixel has already averaged.
+    """Return the gain of a wide box, without what a pixel has already averaged.
 
     It ends before the grid's own frequency, or a wire's mass would depend on its place in a voxel.
     That must also hold near the source, where a voxel casts a wider shadow.
@@ -60,7 +60,7 @@ def _box_gain(xp: Arrays, frequencies: Array, width: Array, nearness: Array) -> 
 
 
 def mean_gain(xp: Arrays, size: Array, count: int) -> Array:
-    """Returns `[geometries, count]` gains up to 0.5 cycles per pixel, which serve all views.
+    """Return `[geometries, count]` gains up to 0.5 cycles per pixel, which serve all views.
 
     A narrow voxel's are those of 17 taps, and so the same however many gains are asked for.
     """
@@ -75,7 +75,7 @@ def mean_gain(xp: Arrays, size: Array, count: int) -> Array:
 
 
 def gains(xp: Arrays, shadow: Shadow, count: int) -> Array:
-    """Returns the `[geometries, views, count]` gains of an oblong voxel, as each view sees it."""
+    """Return the `[geometries, views, count]` gains of an oblong voxel, as each view sees it."""
     size, edges, direction = map(xp.float32, (shadow.width, shadow.edges, shadow.direction))
     frequencies, exact = xp.float32(np.linspace(0, 0.5, count)), 1.0
     for axis in range(3):
@@ -86,7 +86,7 @@ def gains(xp: Arrays, shadow: Shadow, count: int) -> Array:
 
 
 def average_rows(xp: Arrays, data: Array, height: Array) -> Array:
-    """Averages `[geometries, items, view, v, u]` over a box along v, and mirrors it at the ends."""
+    """Average `[geometries, items, view, v, u]` over a box along v, and mirror it at the ends."""
     rows, known = data.shape[3], tensors.current_value(height)
     height = xp.minimum(xp.float32(height), 2.0 * rows)[:, :, None, None, None]
 

@@ -19,14 +19,14 @@ _NO_SHADOW = Shadow()
 
 @functools.lru_cache(maxsize=2)
 def _known_matrix(kernel: bytes, columns: int, width: int) -> np.ndarray:
-    """Returns the Toeplitz matrix of a float32 kernel. The caller must not change it."""
+    """Return the Toeplitz matrix of a float32 kernel. The caller must not change it."""
     lags = np.frombuffer(kernel, np.float32)
     taps = np.concatenate([lags[:0:-1], lags])
     return np.lib.stride_tricks.sliding_window_view(taps, width)[:columns][::-1].copy()
 
 
 class Convolution:
-    """Convolves zero-padded rows of `columns`, and returns `margin` more or fewer on each side.
+    """Convolve zero-padded rows of `columns`, and return `margin` more or fewer on each side.
 
     `kernel` is `[1 or geometries, columns + margin]`, and `factor` is its matrix or its spectrum.
     With `rows_at_once`, every product has that many rows, because oneDNN keeps about 1 MB for each
@@ -60,20 +60,20 @@ class Convolution:
             self.factor = self._spectrum(kernel) if "ft" in self._method else self._matrix(kernel)
 
     def fixed_bytes(self) -> int:
-        """Returns the memory that it takes for one geometry, whatever the number of rows."""
+        """Return the memory that it takes for one geometry, whatever the number of rows."""
         if self._method == "fft":
             return 0
         matrix = (self._columns + 1) * (4 * (self._columns + self._margin) + self._width)
         return 4 * (matrix + self._rows_at_once * (self._columns + self._width))
 
     def row_bytes(self) -> int:
-        """Returns the memory that it takes for each row, the result included."""
+        """Return the memory that it takes for each row, the result included."""
         if "ft" in self._method:
             return 4 * (6 * self._length + self._width)
         return 4 * (3 * self._columns + 2 * self._width if self._rows_at_once else self._width)
 
     def __call__(self, data: Array, factor: Array, shadow: Shadow = _NO_SHADOW) -> Array:
-        """Convolves `[geometries, items, view, v, u]`."""
+        """Convolve `[geometries, items, view, v, u]`."""
         if "ft" in self._method:
             return self._by_transform(data, factor, shadow, self._margin)
         if self._method == "portable":
@@ -90,7 +90,7 @@ class Convolution:
         return self._by_product(data, self._xp.transpose(factor, axes))
 
     def _waves(self, count: int, first: int = 0) -> np.ndarray:
-        """Returns a Fourier transform as a matrix, for runtimes that have no FFT."""
+        """Return a Fourier transform as a matrix, for runtimes that have no FFT."""
         phases = 2 * np.pi * np.outer(first + np.arange(count), np.fft.rfftfreq(self._length))
         return np.stack([np.cos(phases), np.sin(phases)])
 

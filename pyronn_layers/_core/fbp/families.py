@@ -1,4 +1,4 @@
-"""Sorts views into families by their detector's position, such as turns with opposite offsets."""
+"""Sort views into families by their detector's position, such as turns with opposite offsets."""
 
 from __future__ import annotations
 
@@ -52,14 +52,14 @@ class Families:
         return tuple(map(self._coverage.xp.float64, lengths))
 
     def widest_harmless_step(self) -> Array:
-        """Returns the gap between views that the fade on the detector itself can bear."""
+        """Return the gap between views that the fade on the detector itself can bear."""
         xp, (overlap, farthest, pixel) = self._coverage.xp, self._lengths()
         width = xp.maximum(farthest - overlap, redundancy.NARROWEST_FADE * pixel)
         speed = redundancy.swept(xp, overlap, farthest, pixel)
         return xp.minimum(width / 2, overlap) / (8 * speed)
 
     def rule(self, bridges_in_part: bool = True) -> General:
-        """Returns the rule with a weight of 1."""
+        """Return the rule with a weight of 1."""
         xp, (overlap, farthest, pixel) = self._coverage.xp, self._lengths()
         # The fewer of its lines the opposite views measure, the more a bridged hole must count.
         trust = clip(xp, 1.0 - overlap / (farthest + 1e-30), 0.1, 1.0)
@@ -80,7 +80,7 @@ class Families:
 
 
 def _members(xp: Arrays, field: Field) -> list[Array]:
-    """Splits the views wherever their offsets jump by a third of their range, at most twice."""
+    """Split the views wherever their offsets jump by a third of their range, at most twice."""
     offsets = xp.stop_gradient((field.high - field.low) / (2 * field.pixel))
     if offsets.shape[1] == 1:
         return [xp.ones_like(offsets)]
@@ -103,12 +103,12 @@ def _members(xp: Arrays, field: Field) -> list[Array]:
 
 
 def _or_all(xp: Arrays, member: Array) -> Array:
-    """Lets an empty family compute with all views. Its confidence is zero."""
+    """Let an empty family compute with all views. Its confidence is zero."""
     return member + 1.0 - xp.max(member, axis=1, keepdims=True)
 
 
 def _reaches(xp: Arrays, field: Field, member: Array, columns: int) -> tuple[Array, ...]:
-    """Returns the reach that a family's views have in common, or their own if it drifts far."""
+    """Return the reach that a family's views have in common, or their own if it drifts far."""
     is_member, found = _or_all(xp, member) > 0, []
     for reach in (field.inner_low, field.inner_high):
         least = xp.min(xp.where(is_member, reach, 1e30 + 0 * reach), axis=1, keepdims=True)
@@ -119,7 +119,7 @@ def _reaches(xp: Arrays, field: Field, member: Array, columns: int) -> tuple[Arr
 
 
 def _table(coverage: Coverage, reach: Array) -> Array:
-    """Interpolates the views' reaches on the grid, and stays below those of both neighbours."""
+    """Interpolate the views' reaches on the grid, and stay below those of both neighbours."""
     if reach.shape[1] == 1:
         return reach
     xp, circle = coverage.xp, coverage.circle

@@ -26,11 +26,11 @@ class Field(NamedTuple):
     pixel: Array  # `[geometries, 1]`
 
     def short_reach(self, xp: Arrays) -> Array:
-        """Returns how far every ray's view reaches on both sides of the axis."""
+        """Return how far every ray's view reaches on both sides of the axis."""
         return xp.min(xp.minimum(self.inner_low, self.inner_high), axis=1, keepdims=True)
 
     def half_fan(self, xp: Arrays, columns: int) -> Array:
-        """Rises to 1 where the detector is 2% off centre, so that it widens the field markedly."""
+        """Return 1 if the detector is 2% off centre, which widens the field markedly, or else 0."""
         excess = xp.mean(abs(self.high - self.low), axis=1, keepdims=True)
         return ramp(xp, excess / self.pixel / max(2.5, 0.04 * columns), 0.98, 1.0)
 

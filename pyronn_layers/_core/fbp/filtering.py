@@ -1,4 +1,4 @@
-"""Turns measured views into the filtered ones that the voxel-driven kernel back projects."""
+"""Turn measured views into the filtered ones that the voxel-driven kernel back projects."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Filtering:
         self.convolution = Convolution(backend, kernel, self._columns, added, shadow, rows_at_once)
 
     def row_bytes(self) -> int:
-        """Returns the working memory for one row: its copies, its weights and the convolution's."""
+        """Return the working memory for one row: its copies, its weights and the convolution's."""
         views = self._plan.view_sets[0]
         copies = 3 if views.shear is None else 16
         copies += 4 * bool(self._plan.padding) + 3 * (views.shadow.height is not None)
@@ -42,7 +42,7 @@ class Filtering:
     def __call__(
         self, data: Array, views: Views, factor: Array, rows: slice = blocks.EVERYTHING
     ) -> Array:
-        """Filters some rows of `[batch, view, v, u]`. `factor` is the convolution's."""
+        """Filter some rows of `[batch, view, v, u]`. `factor` is the convolution's."""
         xp, plan = self._backend, self._plan
         data = by_geometry(xp, data, views.vectors)
         if views.shear is not None:
@@ -72,7 +72,7 @@ class Filtering:
         return _as_one_batch(xp, views.weights.apply(xp, data, shape, blocks.EVERYTHING))
 
     def in_blocks(self, data: Array, views: Views, factor: Array) -> Array:
-        """Filters whole views, a block at a time. They come with u and v as they were measured."""
+        """Filter whole views, a block at a time. They come with u and v as they were measured."""
         xp, plan, (items, count) = self._backend, self._plan, data.shape[:2]
 
         def of_block(piece: Array, run: Run, shared: tuple[Views, Array]) -> Array:
@@ -90,7 +90,7 @@ class Filtering:
 
 
 def by_geometry(xp: Backend, data: Array, vectors: Array) -> Array:
-    """Splits the batch axis into the geometries, and the items that each of them serves."""
+    """Split the batch axis into the geometries, and the items that each of them serves."""
     batch, *sizes = xp.sizes(data)
     geometries = vectors.shape[0]
     if geometries is not None:

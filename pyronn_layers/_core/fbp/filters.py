@@ -74,7 +74,7 @@ def kernel_of(
     arc: Array = None,
     shadow: Shadow = Shadow(),  # noqa: B008
 ) -> Array:
-    """Returns a filter's even kernel as `[1 or geometries, length or columns]`, from lag 0 on.
+    """Return a filter's even kernel as `[1 or geometries, length or columns]`, from lag 0 on.
 
     Lags that a response does not serve take the ramp's mean, -1 / (2 pi^2 lag^2), which every
     window leaves. `arc` is a curved detector's radians per column, as `[geometries, 1]`. A voxel's

@@ -65,7 +65,7 @@ def _plan(scan: Scan, weighting: str, extrapolate: bool, antialias: bool) -> Pla
 
 
 def _survey(scan: Scan, vectors: Array = None) -> tuple[Orbit, Detector, Field, Array]:
-    """Returns the orbit, the detector, its field of view, and how far that is a half-fan."""
+    """Return the orbit, the detector, its field of view, and how far that is a half-fan."""
     vectors = scan.world_vectors() if vectors is None else vectors
     orbit, (rows, columns) = find_orbit(scan, vectors), scan.settings.detector_shape
     check_orbit(scan, vectors, orbit)
@@ -83,7 +83,7 @@ def _shadow_of_scanner(scanner: Scan) -> Shadow:
 
 
 class Planner:
-    """Surveys a scan, and raises ValueError if it does not suit `fbp`.
+    """Survey a scan, and raise ValueError if it does not suit `fbp`.
 
     What concerns the detector is read from `still`. If the views are only turned, that is the
     first one alone, which is known while a graph is traced even if the angles are not.

@@ -40,7 +40,7 @@ class Parker(NamedTuple):
 
 
 class Displaced(NamedTuple):
-    """One half in the middle, 0 at the short edge, and 1 from that edge's mirror image on."""
+    """A half-fan's weights: 0 at the short edge, 1/2 at the axis, and 1 on the long side."""
 
     weight: Array
     long_side: Array  # The sign of the fan angles on the long side.
@@ -66,23 +66,23 @@ class Family(NamedTuple):
 
 
 def swept(xp: Arrays, reach: Array, farthest: Array, pixel: Array) -> Array:
-    """Returns how fast, per radian, a voxel's shadow can cross the ray at a detector's edge."""
+    """Return how fast, per radian, a voxel's shadow can cross the ray at a detector's edge."""
     return xp.sqrt(xp.maximum(farthest**2 - reach**2, 0.0) + pixel**2)
 
 
 def fading(xp: Arrays, reach: Array, farthest: Array, pixel: Array) -> Array:
-    """Rises to 1 for an edge beyond which other rays measure."""
+    """Return 1 for a detector's edge beyond which other rays measure, and 0 for the others."""
     return ramp(xp, (farthest - reach) / pixel, 1.0 + 1e-6, 2.5)
 
 
 def alias_free_reach(xp: Arrays, step: Array, reach: Array, farthest: Array, pixel: Array) -> Array:
-    """Returns half the width of a fade that spans enough pixels, and six views of each voxel."""
+    """Return half the width of a fade that spans enough pixels, and six views of each voxel."""
     least = xp.maximum(3 * step * swept(xp, reach, farthest, pixel), NARROWEST_FADE / 2 * pixel)
     return xp.minimum(least, farthest)
 
 
 class General(NamedTuple):
-    """Gives each ray a confidence c, and the share c / sum(c) of its line.
+    """Give each ray a confidence c, and the share c / sum(c) of its line.
 
     The confidence fades towards holes in the views, and towards the detector's short edges.
     """
@@ -101,7 +101,7 @@ class General(NamedTuple):
         return self.weight * own / total
 
     def widened(self, xp: Arrays, fan: Array) -> Array:
-        """Returns what a fade that reaches beyond the short edge would add to the weights.
+        """Return what a fade that reaches beyond the short edge would add to the weights.
 
         It sums to zero along each line, and is zero on lines that no ray measures.
         """
@@ -109,7 +109,7 @@ class General(NamedTuple):
         return self.weight * (wide / all_wide - own / total) * total / xp.maximum(total, all_wide)
 
     def confidences(self, xp: Arrays, fan: Array, widening: int) -> tuple[Array, Array]:
-        """Returns a ray's own confidence, and the sum over its line."""
+        """Return a ray's own confidence, and the sum over its line."""
         here = _reader(xp, lambda: self.angle)
         opposite = _reader(xp, lambda: self.angle + np.pi + (2 * fan if self.is_cone else 0.0))
         own, total = 0.0, 1e-12
@@ -139,7 +139,7 @@ class General(NamedTuple):
 
 
 def _reader(xp: Arrays, angles: Callable[[], Array]) -> Callable[[Array], Array]:
-    """Returns a function that interpolates tables linearly at the angles."""
+    """Return a function that interpolates tables linearly at the angles."""
 
     def read(table: Array) -> Array:
         cells = table.shape[-1] - 1

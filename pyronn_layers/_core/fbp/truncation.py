@@ -39,7 +39,7 @@ def _fit(count: int, degree: int) -> np.ndarray:
 
 
 def _beyond(xp: Arrays, squares: Array, curvature: Array, count: int) -> Array:
-    """Continues a row from its last few squared values, in units of its last value."""
+    """Continue a row from its last few squared values, in units of its last value."""
     near, edge = squares.shape[-1], squares[..., -1:]
     curvature = xp.maximum(curvature, 0.0)
     # A line through some values has the slope at their middle, which the curvature carries on.

@@ -15,7 +15,7 @@ _HALF_FAN = 0.25  # A detector whose short side lacks this share of the long one
 
 
 def on_unmeasured_lines(scan: Scan, sinogram: np.ndarray | None) -> None:
-    """Warns unless the data show that the object lies within the short side.
+    """Warn unless the data show that the object lies within the short side.
 
     Without data, as in a graph, it warns only of a detector that is far off centre.
     """
@@ -39,7 +39,7 @@ def _warn(scan: Scan) -> None:
 
 @memo.once
 def lacks(scan: Scan) -> float:
-    """Returns the share of the long side that the short one lacks, if any line is unmeasured.
+    """Return the share of the long side that the short one lacks, if any line is unmeasured.
 
     It looks at the lines through the ellipsoid that the volume encloses, as the scan is now.
     """

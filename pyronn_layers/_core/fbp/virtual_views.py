@@ -26,7 +26,7 @@ class VirtualViews(NamedTuple):
     weight: Array  # The angle that it covers.
 
     def of(self, xp: Arrays, arrays: Any) -> Any:
-        """Returns their entries of `[geometries, views or 1, ...]` arrays in tuples."""
+        """Return their entries of `[geometries, views or 1, ...]` arrays in tuples."""
         return blocks.map_arrays(
             lambda x: x if x.shape[1] == 1 else xp.pick(x, self.source), arrays
         )
@@ -39,14 +39,14 @@ class VirtualViews(NamedTuple):
 
 
 def _excess(xp: Arrays, covered: Array, spacing: Array) -> Array:
-    """Returns the part of each half of a gap that lies too far from its view."""
+    """Return the part of each half of a gap that lies too far from its view."""
     return xp.maximum(covered / 2 - 0.6 * spacing - 1e-9, 0.0)
 
 
 def find(
     coverage: Coverage, covered: Array, spacing: Array, amount: Array, known: np.ndarray | None
 ) -> tuple[VirtualViews | None, Array]:
-    """Returns any virtual views, and the part of `covered` that they leave to the measured ones.
+    """Return any virtual views, and the part of `covered` that they leave to the measured ones.
 
     A view starts with no weight as a gap widens, so the image does not jump. Where the angles have
     no values yet, a quarter as many views are added, and spread further apart if they are too few.

@@ -1,4 +1,4 @@
-"""Chooses the redundancy weights that a scan needs, and works out their parameters.
+"""Choose the redundancy weights that a scan needs, and work out their parameters.
 
 `"auto"` uses the textbook formulas for a centred detector with at most one hole in its views, and
 the general rule for any other scan. It fades between them, so the image never jumps.
@@ -18,13 +18,13 @@ from .redundancy import Displaced, General, Parker, Shares, per_pixel
 
 
 def leaves_a_turn(coverage: Coverage) -> Array:
-    """Falls to 0 for a short scan, where a displaced detector widens nothing."""
+    """Return 1 for about a full turn, and 0 for a short scan, whose field no offset widens."""
     xp = coverage.xp
     return 1.0 - beyond(xp, xp.max(coverage.gaps, axis=1, keepdims=True), 90, 120)
 
 
 class Weighting:
-    """Holds a scan's `shares`, and any `virtual` views with theirs."""
+    """A scan's redundancy weights, `shares`, and any `virtual` views with theirs."""
 
     def __init__(
         self, coverage: Coverage, angles: Array, known: np.ndarray | None, is_cone: bool
@@ -85,7 +85,7 @@ class Weighting:
         self.shares = Shares(**terms) if terms else Shares(per_pixel(self._angles))  # no items
 
     def _uniform(self) -> Array:
-        """Gives each ray one half in a full turn. Parallel rays repeat after half a turn."""
+        """Give each ray one half in a full turn. Parallel rays repeat after half a turn."""
         xp, coverage = self._xp, self._coverage
         if self._is_cone:
             return coverage.weights(coverage.gaps) / 2

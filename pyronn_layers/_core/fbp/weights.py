@@ -27,7 +27,7 @@ class Weights(NamedTuple):
     tables: tuple[Array, ...] = ()
 
     def apply(self, xp: Arrays, data: Array, shape: tuple[int, ...], rows: slice) -> Array:
-        """Weights `[geometries, items, view, v, u]`, which holds some rows of a detector."""
+        """Weight `[geometries, items, view, v, u]`, which holds some rows of a detector."""
         share, *others = (each[:, None] for each in self._factors(xp, shape, rows))
         if len(others) < 2:
             return data * (share * others[0] if others else share)
@@ -36,7 +36,7 @@ class Weights(NamedTuple):
         return (data * share + level * by_level + slope * by_slope) * cosine
 
     def _factors(self, xp: Arrays, shape: tuple[int, ...], rows: slice) -> list[Array]:
-        """Returns float32 arrays of shape `[geometries, views or 1, v or 1, u or 1]`."""
+        """Return float32 arrays of shape `[geometries, views or 1, v or 1, u or 1]`."""
         if self.rays is None or self.shares is None:
             return [xp.float32(x[:, :, rows] if x.shape[2] > 1 else x) for x in self.tables]
         rays, shares = blocks.map_arrays(xp.float32, (self.rays, self.shares))
@@ -64,7 +64,7 @@ class Weights(NamedTuple):
 
 
 def _wider_fade(xp: Arrays, rule: General, fan: Array) -> list[Array]:
-    """Returns the factors that fit a line to each row's overlap, and give that line a wider fade.
+    """Return the factors that fit a line to each row's overlap, and give that line a wider fade.
 
     A fade over a narrow overlap aliases if the views are few. Opposite views agree on the line, so
     its fade can reach beyond the short edge, and only the small rest of the row fades steeply.
