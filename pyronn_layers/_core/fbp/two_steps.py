@@ -36,6 +36,7 @@ def filter_sinogram(
 
     The arguments are those of `fbp`. For a centred, upright detector the result has the sinogram's
     shape. A displaced detector's has more columns and may have more views, and a helix is rebinned.
+    A slow helix's rows end in a few more columns, which hold a smoothed copy of them.
 
     >>> import numpy as np, pyronn_layers.numpy as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
@@ -50,7 +51,11 @@ def filter_sinogram(
 
         def rebinned(wedges: Wedges, data: Array) -> Array:
             rebinning = Rebinning(backend, wedges, filter, cutoff, antialias)
-            return rebinning.in_blocks(data, np.arange(len(rebinning.needed)))
+            filtered = rebinning.in_blocks(data, np.arange(len(rebinning.needed)))
+            if not wedges.correction:
+                return filtered
+            low = wedges.correction.smoothed(backend, filtered)
+            return backend.concatenate([filtered, low if antialias else 0 * low], 3)
 
         return batch.restore("sinogram", for_each_helix(backend, rebinned, found, batch.data))
     plan = plan_for(scan, weighting, extrapolate, antialias)
@@ -88,7 +93,9 @@ def weighted_backproject(
     advice.on_scan(scan)
 
     def of_helix(wedges: Wedges, data: Array) -> Array:
-        return backproject_wedges(backend, scan, wedges, _all_needed(wedges), data)
+        columns = len(wedges.distances())
+        parts = (data[..., :columns], data[..., columns:]) if wedges.correction else (data, None)
+        return backproject_wedges(backend, scan, wedges, _all_needed(wedges), *parts)
 
     if layout.wedges:
         return batch.restore("volume", for_each_helix(backend, of_helix, layout.wedges, batch.data))
@@ -120,13 +127,19 @@ def layout_of(scan: Scan, weighting: str) -> Layout:
         settings = plan.settings._replace(detector_shape=(rows, columns + 2 * plan.margin))
         return Layout(scan.xp.concatenate([each.vectors for each in plan.view_sets], 1), settings)
     assert found
-    shapes = {(len(_all_needed(x)), *x.settings(slice(0, 1)).detector_shape) for x in found}
+    shapes = {(len(_all_needed(x)), *_wedge_shape(x)) for x in found}
     if len(shapes) > 1:
         raise ValueError(
             "geometry must have helices that are rebinned to one shape for filter_sinogram, got "
             f"{sorted(shapes)}; filter its items one at a time"
         )
-    return Layout(np.empty((len(found), shapes.pop()[0])), found[0].settings(slice(0, 1)), found)
+    settings = scan.settings._replace(detector_shape=_wedge_shape(found[0]))
+    return Layout(np.empty((len(found), shapes.pop()[0])), settings, found)
+
+
+def _wedge_shape(wedges: Wedges) -> tuple[int, int]:
+    rows, columns = wedges.settings(slice(0, 1)).detector_shape
+    return rows, columns + (wedges.correction.columns if wedges.correction else 0)
 
 
 def _as_measured(scan: Scan) -> Layout:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import NUMPY
 from ..fbp.helical.rebinning import Rebinning
 from ..fbp.helical.reconstruction import wedges_of
+from ..fbp.helical.wedges import Wedges
 from ..geometry import Scan
 from ..kernels import Operator
 from . import stores
@@ -23,7 +25,7 @@ class HelicalJob(Job):
         self, scan: Scan, filter: Any, weighting: str, cutoff: float, *flags: bool
     ) -> None:
         (wedges,) = wedges_of(scan, weighting, flags[0]) or []
-        self._wedges = wedges
+        self._wedges, self._correction = wedges, wedges.correction if flags[1] else None
         self.volume_shape, (self._rows, self.columns) = scan.settings[:2]
         self.view_sets = [wedges]
         self._rebinning = Rebinning(self._backend, wedges, filter, cutoff, flags[1], ROWS_AT_ONCE)
@@ -38,9 +40,22 @@ class HelicalJob(Job):
             return np.zeros(self.shape_of(slices), np.float32)
         start, factor = self._places(block).start, self._rebinning.convolution.factor
         filtered = self._rebinning(backend.float32(data[None]), start, np.array(run), factor)
-        vectors, settings = wedges.vectors(np.array(run), slices), wedges.settings(slices)
-        volume = backend.apply(Operator.VOXEL_BACKPROJECT, filtered, vectors, settings)
-        return backend.to_numpy(volume)[0]
+
+        def backproject(wedges: Wedges, data: Any) -> np.ndarray:
+            vectors, settings = wedges.vectors(np.array(run), slices), wedges.settings(slices)
+            data = backend.float32(data)
+            return backend.to_numpy(
+                backend.apply(Operator.VOXEL_BACKPROJECT, data, vectors, settings)
+            )
+
+        if not self._correction:
+            return backproject(wedges, filtered)[0]
+        low = self._correction.smoothed(NUMPY, backend.to_numpy(filtered))
+        coarse = self._correction.on_grid(NUMPY, backproject, low, slices)
+        volume = np.require(backproject(wedges, filtered), requirements="W")
+        for z in range(volume.shape[1]):
+            volume[:, z : z + 1] += self._correction.enlarged(NUMPY, coarse[:, z : z + 1])
+        return volume[0]
 
     def checksum(self, slices: slice, block: Block, data: np.ndarray, checksum: int) -> int:
         """Each wedge adds the views that the next one no longer needs."""
@@ -76,6 +91,10 @@ class HelicalJob(Job):
 
     def fixed_bytes(self) -> int:
         return self._most_in_fan * self._read_bytes() + self._rebinning.convolution.fixed_bytes()
+
+    def slab_bytes(self, thickness: int) -> int:
+        nodes = self._correction.in_field.size if self._correction else 0
+        return super().slab_bytes(thickness) + 3 * 4 * thickness * nodes
 
     def view_bytes(self, rows: Any) -> Any:
         own = self._rebinning.wedge_bytes()

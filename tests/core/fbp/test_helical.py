@@ -70,6 +70,29 @@ def test_a_small_ball_is_in_its_place(detector, feed):
     assert volume[10:14, 10:14, 10:14].mean() == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.parametrize(("detector", "heights"), [("curved", [0]), ("flat", [-20, 0, 20])])
+def test_a_slower_table_gives_thin_discs_their_value_too(detector, heights):
+    """They measure 432 x 10 mm. Errors are those in their middles and between them."""
+    centres = [[0, 0, z / 25] for z in heights]
+    discs = pl.phantoms.Phantom([1.0] * len(heights), centres, [[0.9, 0.9, 0.2]] * len(heights))
+    errors = []
+    for feed in (0.5, 0.9, -1.3):
+        geometry = helix(feed, detector, (45, 24, 24), (64, 92), 40, 50.0)
+        volume = pl.fbp(discs.sinogram(geometry), geometry)
+        errors.append(abs(volume - discs.volume(geometry))[4::9, 8:16, 8:16].mean((1, 2)).max())
+    assert errors[0] < min(errors[1:]) and max(errors) < 0.03
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+def test_the_two_steps_agree_on_the_cone_correction(antialias):
+    geometry = irregular(small_helix(0.5), **FLAWS)
+    sinogram = noise(*geometry.sinogram_shape)
+    volume = pl.weighted_backproject(
+        pl.filter_sinogram(sinogram, geometry, antialias=antialias), geometry
+    )
+    assert relative_error(volume, pl.fbp(sinogram, geometry, antialias=antialias)) < 1e-5
+
+
 def test_a_slower_table_gives_less_noise():
     scans = (helix(feed, **COARSE) for feed in (0.5, 1.0))
     slow, fast = (pl.fbp(noise(*g.sinogram_shape), g)[:, 5:-5, 5:-5].std() for g in scans)

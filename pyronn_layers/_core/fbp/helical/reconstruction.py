@@ -77,13 +77,17 @@ def fbp_of_helices(
     def of_helix(wedges: Wedges, data: Array) -> Array:
         rebinning = Rebinning(backend, wedges, *options, held=(first_view, data.shape[1]))
         indices = np.array(rebinning.needed)
+
+        def finish(indices: np.ndarray, filtered: Array, run: Run = blocks.EVERYTHING) -> Array:
+            correction = wedges.correction if options[2] else None
+            low = correction.smoothed(backend, filtered) if correction else None
+            return backproject_wedges(backend, scan, wedges, indices, filtered, low, run)
+
         if blocks.sums_cheaply(backend, scan.volume_shape, data):
-            finish = functools.partial(backproject_wedges, backend, scan, wedges, indices)
-            return rebinning.in_blocks(data, None, finish)
+            return rebinning.in_blocks(data, None, functools.partial(finish, indices))
         # The kernels are fastest if the half-turns along each line are next to each other.
         order = np.argsort(indices % wedges.per_half_turn, kind="stable")
-        filtered = rebinning.in_blocks(data, np.argsort(order))
-        return backproject_wedges(backend, scan, wedges, indices[order], filtered)
+        return finish(indices[order], rebinning.in_blocks(data, np.argsort(order)))
 
     return for_each_helix(backend, of_helix, found, data)
 
@@ -103,13 +107,22 @@ def backproject_wedges(
     wedges: Wedges,
     indices: np.ndarray,
     filtered: Array,
+    low: Array | None,
     run: Run = blocks.EVERYTHING,
 ) -> Array:
+    """Back projects filtered wedges, and adds the cone correction if `low` holds its input."""
     slices, tie = slice(0, scan.volume_shape[0]), _tie_to_tensors(scan)
-    vectors, settings = wedges.vectors(indices, slices), wedges.settings(slices)
-    vectors = vectors if tie is None else scan.xp.float64(vectors) + tie
-    settings = settings._replace(learnable=scan.learnable)
-    return projector.apply(backend, Operator.VOXEL_BACKPROJECT, filtered, vectors, settings, run)
+
+    def backproject(wedges: Wedges, data: Array) -> Array:
+        vectors, settings = wedges.vectors(indices, slices), wedges.settings(slices)
+        vectors = vectors if tie is None else scan.xp.float64(vectors) + tie
+        settings = settings._replace(learnable=scan.learnable)
+        return projector.apply(backend, Operator.VOXEL_BACKPROJECT, data, vectors, settings, run)
+
+    if low is None or wedges.correction is None:
+        return backproject(wedges, filtered)
+    coarse = wedges.correction.on_grid(backend, backproject, low, slices)
+    return backproject(wedges, filtered) + wedges.correction.enlarged(backend, coarse)
 
 
 def _tie_to_tensors(scan: Scan) -> Array | None:

@@ -6,17 +6,20 @@ fan angle asin(t / radius), and comes from the source at the wedge's angle less 
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
 import numpy as np
 
+from ...algebra import centred
 from ...arrays import NUMPY
 from ...geometry import Scan
 from ...kernels import Settings
 from ...shapes import middle_of
 from ..antialiasing import Shadow, find_shadow
 from ..orbit import USE_SOLVERS
+from .cone_correction import ConeCorrection
 from .helix import Helix
 
 # Within this share of the field's radius, the detector must measure half a turn for every voxel.
@@ -31,7 +34,7 @@ class Wedges:
     """They are evenly spaced in angle, and numbered in that order. Raises if the feed is steep."""
 
     def __init__(self, scan: Scan, helix: Helix, voxel_size: np.ndarray, extension: int) -> None:
-        self.helix, self.extension, self._voxel_size = helix, extension, voxel_size
+        self.helix, self.extension, self.voxel_size = helix, extension, voxel_size
         self._settings, self.rows = scan.settings, scan.detector_shape[0]
         self.volume_shape = scan.volume_shape
         measured = helix.fan_angles[extension : len(helix.fan_angles) - extension]
@@ -49,10 +52,29 @@ class Wedges:
 
         half = (np.array(scan.volume_shape[:0:-1]) - 1) / 2 * voxel_size[:2]
         corner = np.hypot(*(half + abs(helix.axis))) / helix.radius
-        self._field = float(min(np.sin(abs(measured[[0, -1]]).min()), corner))  # over the radius
+        self.detector_field = float(np.sin(abs(measured[[0, -1]]).min()))  # over the radius
+        self._field = min(self.detector_field, float(corner))
         self._check_feed()
-        needed = self._rows_needed(self._field) / _TRUSTED + 0.25
-        self.padding = max(math.ceil(needed - (self.rows - 1) / 2), 0)  # copies of each end row
+        self.padding = max(-self._spare_rows(self._field), 0)  # copies of each end row
+        spare = self._spare_rows(self.detector_field)
+        self.correction = ConeCorrection(self, spare) if spare > 0 else None
+
+    def _spare_rows(self, field: float) -> int:
+        """Returns how many rows at each end are not needed to see a field for half a turn."""
+        return math.floor((self.rows - 1) / 2 - self._rows_needed(field) / _TRUSTED - 0.25)
+
+    def coarsened(self, step: float, shape: list[int], columns: int, rows: int) -> Wedges:
+        """Returns the middle rows of the wedges, with two columns to each step of a coarse grid."""
+        other = copy.copy(self)
+        other.volume_shape = (self.volume_shape[0], *shape)
+        other.voxel_size = np.array([step, step, self.voxel_size[2]])
+        other.rows, other.kept = rows, slice(0, columns)
+        other.column_step, other._axis_column = step / 2, 0.0
+        return other
+
+    def distances(self) -> np.ndarray:
+        """Returns the signed distance of each kept column from the axis."""
+        return (centred(self.kept.stop - self.kept.start) - self._axis_column) * self.column_step
 
     def _choose_columns(self, measured: np.ndarray) -> None:
         """As far apart as the detector's at the axis, and with its offset, such as a quarter."""
@@ -98,7 +120,7 @@ class Wedges:
     def _heights(self) -> np.ndarray:
         """Of the slices."""
         depth = self.volume_shape[0]
-        return (np.arange(depth) - (depth - 1) / 2) * self._voxel_size[2]
+        return (np.arange(depth) - (depth - 1) / 2) * self.voxel_size[2]
 
     def covered(self) -> range:
         """The slices in whose field every voxel is seen from all directions."""
@@ -120,7 +142,7 @@ class Wedges:
         """The wedges that may see some slices."""
         helix, heights = self.helix, self._heights()[slices]
         rows = self.rows / 2 + self.padding + abs(helix.level_row)
-        half = np.array(self.volume_shape[:0:-1]) / 2 * self._voxel_size[:2]
+        half = np.array(self.volume_shape[:0:-1]) / 2 * self.voxel_size[:2]
         corner = min(np.hypot(*(half + abs(helix.axis))) / helix.radius, 1)
         sources, rises = helix.source_at(self.angles(np.arange(self.count)))
         reach = rows * abs(helix.row_step) * (1 + corner) + abs(rises) * np.arcsin(corner)
@@ -145,7 +167,7 @@ class Wedges:
 
     def shadow(self) -> Shadow:
         sizes = abs(np.array([self.column_step, self.helix.row_step, 0.0])).reshape(3, 1, 1, 1)
-        return find_shadow(NUMPY, self._voxel_size[None, None], np.eye(3)[2], *sizes)
+        return find_shadow(NUMPY, self.voxel_size[None, None], np.eye(3)[2], *sizes)
 
     def settings(self, slices: slice) -> Settings:
         """The kernels', for filtered wedges and some slices."""
@@ -159,7 +181,7 @@ class Wedges:
         """The kernels' `[1, wedges, 5, 3]`, which src/core/wedge.h describes."""
         helix, (turn, line) = self.helix, np.divmod(indices, self.per_half_turn)
         angle, turns = self.angles(line), -((line - self.count) // self.per_half_turn)
-        centre = middle_of(slices, self.volume_shape[0]) * self._voxel_size[2]
+        centre = middle_of(slices, self.volume_shape[0]) * self.voxel_size[2]
         # The kernels share work among half-turns whose numbers are equal to the last bit.
         steps = turn if np.ptp(helix.path[2]) else 0
         height, rise = helix.source_at(angle + np.pi * steps)
@@ -168,6 +190,6 @@ class Wedges:
             *(angle, helix.radius, rise),
             *(self.column_step, self._axis_column, turn),
             *(helix.row_step, helix.level_row, turns),
-            *self._voxel_size,
+            *self.voxel_size,
         )
         return np.stack(numbers, -1).reshape(1, -1, 5, 3)
