@@ -46,7 +46,7 @@ def fbp(
         extrapolate: Whether to correct truncation by continuing each row beyond the detector. The
             result is then no longer linear in the sinogram.
         antialias: Whether a voxel that is wider than the pixels at the axis gets the mean over its
-            cell. Otherwise it gets the value at its centre.
+            cell. Otherwise it gets the value at its centre, and a helix gets no cone correction.
 
     Returns:
         The float32 volume, in the sinogram's unit per length.

@@ -89,7 +89,7 @@ class Wedges:
         kept, filtered = within(measured), within(helix.fan_angles)
         self.kept = slice(kept.start - filtered.start, kept.stop - filtered.start)
         self.fan_angles = sign * np.arcsin((np.array(filtered) - phase) * step)
-        self.column_step = sign * step * helix.radius
+        self.column_step = float(sign * step * helix.radius)
         self._axis_column = phase - (kept.start + kept.stop - 1) / 2
 
     def foreshortening(self, fan_angles: np.ndarray) -> np.ndarray:
