@@ -1,4 +1,4 @@
-"""Sums of ellipses or ellipsoids, with their exact sinograms.
+"""Phantoms are sums of ellipses or ellipsoids, and have exact sinograms.
 
 A phantom lives in the square or cube from -1 to 1, which is stretched over a geometry's volume.
 
@@ -43,7 +43,7 @@ _HEAD = np.array(
 
 
 class Phantom:
-    """Ellipses or ellipsoids whose values add up.
+    """A phantom is a set of ellipses or ellipsoids whose values add up.
 
     Positions are in the order (x, y, z), the reverse of a volume's axes. Along each, the volume
     spans -1 to 1.
@@ -82,7 +82,7 @@ class Phantom:
                 raise ValueError(f"{name} must have shape {show(expected)}, got {show(shape)}")
 
     def volume(self, geometry: Geometry, oversample: int = 2) -> np.ndarray:
-        """`[y, x]` or `[z, y, x]`: the float32 mean of `oversample` points along a voxel's axes."""
+        """Return the float32 volume. A voxel is the mean of `oversample` points along each axis."""
         shape = self._check(geometry).volume_shape
         shifts = centred(checks.integer("oversample", oversample, 1)) / oversample
         volume = np.zeros(shape, np.float32)
@@ -108,7 +108,7 @@ class Phantom:
         return volume
 
     def sinogram(self, geometry: Geometry) -> np.ndarray:
-        """The float32 line integrals along the rays to the pixels' centres, in closed form.
+        """Return the float32 line integrals along the rays to the pixels' centres, in closed form.
 
         They are `[view, u]` or `[view, v, u]`, in value x length, whatever `rays_per_pixel` is.
         A geometry that differs per item gives one sinogram for each.
@@ -143,7 +143,7 @@ class Phantom:
         return scan
 
     def _shapes(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
-        """Each shape's value, its centre, and the matrix that makes it the unit ball."""
+        """Return each shape's value, its centre, and the matrix that makes it the unit ball."""
         shapes = []
         for value, centre, radii, angle in zip(
             self.values, self.centers, self.radii, self.angles, strict=True
@@ -155,7 +155,7 @@ class Phantom:
 
 
 def _chords(start: np.ndarray, ray: np.ndarray, from_start: bool) -> np.ndarray:
-    """For how long start + t * ray is in the unit ball."""
+    """Return the length of the interval of t in which start + t * ray is in the unit ball."""
     speed = np.sum(ray * ray, -1)
     nearest = -np.sum(start * ray, -1) / speed
     miss = np.sum((start + nearest[..., None] * ray) ** 2, -1)
@@ -169,7 +169,7 @@ def _check_ndim(ndim: int) -> None:
 
 
 def shepp_logan(ndim: int = 2) -> Phantom:
-    """The Shepp-Logan head with Toft's contrasts, from 0 to 1. `ndim` is 2 or 3.
+    """Return the Shepp-Logan head with Toft's contrasts, from 0 to 1. `ndim` is 2 or 3.
 
     >>> shepp_logan(3).centers.shape
     (10, 3)
@@ -181,7 +181,7 @@ def shepp_logan(ndim: int = 2) -> Phantom:
 
 
 def random_ellipses(ndim: int = 2, *, count: int = 10, seed: Any = None) -> Phantom:
-    """`count` shapes inside the unit circle or ball, with values from 0.1 to 0.5.
+    """Return `count` shapes inside the unit circle or ball, with values from 0.1 to 0.5.
 
     `ndim` is 2 or 3. `seed` is anything that `numpy.random.default_rng` takes.
 

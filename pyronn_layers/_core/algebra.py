@@ -63,7 +63,7 @@ def wrap(xp: Arrays, values: Array, period: float) -> Array:
     return values - period * xp.floor(values / period)
 
 
-def ramp(xp: Arrays, values: Array, start: float, end: float) -> Array:
+def linear_step(xp: Arrays, values: Array, start: float, end: float) -> Array:
     """Return 0 up to `start` and 1 from `end` on, and interpolate linearly between."""
     return clip(xp, (values - start) / (end - start), 0.0, 1.0)
 

@@ -1,4 +1,4 @@
-"""The loop over blocks of views, which keeps the working memory small beside the data."""
+"""This module loops over blocks of views, so that the working memory stays small."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def same_views(run: Run) -> Run:
 
 
 class Loop(NamedTuple):
-    """A function that is applied to runs of views in turn, and whose results are added up.
+    """A loop applies a function to runs of views in turn, and adds up its results.
 
     `function(piece, run, shared)` makes a part of the result from a piece of the data. `shared`
     holds, in tuples, all other arrays that may have a gradient. `reads` and `writes` say which

@@ -55,7 +55,7 @@ SOLVE_FIRST_ORDER_ONLY = (
     "prior and damping"
 )
 HELIX_HAS_NO_GRADIENT = (
-    "fbp of a helical scan has no gradient by the geometry; use geometry.fixed()"
+    "fbp of a helical scan has no gradient with respect to the geometry; use geometry.fixed()"
 )
 FIRST_ORDER_ONLY = (
     "a learnable geometry has first-order, reverse-mode derivatives only; for second or "

@@ -1,4 +1,4 @@
-"""The operators on JAX's arrays, on CPUs and CUDA GPUs.
+"""This front has the operators for JAX's arrays, on CPUs and CUDA GPUs.
 
 They work under `jit`, `grad`, `vmap` and the other transformations. A geometry that is built from
 tracers has a gradient too.

@@ -1,4 +1,4 @@
-"""The core's array functions in JAX."""
+"""This module implements the core's array functions in JAX."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The backend of JAX."""
+"""This backend runs the native kernels on JAX's arrays."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class JaxBackend(JaxArrays, Backend):
         return _primitives.apply(operator, data, vectors, settings)
 
     def call(self, function: Callable[..., R], /, *arguments: Any, **options: Any) -> R:
-        """Compiles a linear function of a fixed geometry: step by step, each reshape would copy."""
+        """Compile a linear function of a fixed geometry: step by step, each reshape would copy."""
         if function is fbp_in_slabs and is_eager() and jax.default_backend() == "cpu":
             return HOST.call(function, *arguments, **options)  # JAX would compile for each block
         if function in _LINEAR:

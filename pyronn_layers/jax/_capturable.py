@@ -1,4 +1,4 @@
-"""The call that XLA may capture in a command buffer, which is its name for a CUDA graph.
+"""XLA may capture this module's call in a command buffer, which is its name for a CUDA graph.
 
 XLA would take back memory that a captured call allocates. So this call has its scratch memory as a
 second result, whose size must be known when it is compiled.

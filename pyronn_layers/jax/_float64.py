@@ -1,4 +1,4 @@
-"""Runs a function in 64-bit mode, for users who have not turned that on.
+"""This module runs a function in 64-bit mode, for users who have not turned that on.
 
 `jax.enable_x64` alone is not enough. `grad`, `vmap`, `scan` and `jit` go through a traced function
 again after the context has ended, and would then cut its float64 values short. So the function

@@ -1,4 +1,4 @@
-"""Implements `Backend.with_gradient`, which attaches a gradient that the core computes itself."""
+"""This module implements `Backend.with_gradient`, which attaches the core's own gradient."""
 
 from __future__ import annotations
 

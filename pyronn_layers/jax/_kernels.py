@@ -1,4 +1,4 @@
-"""Calls of the native kernels from XLA, on one device or with the batch shared among several."""
+"""XLA calls the native kernels here, on one device or with the batch shared among several."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ for _platform, _handler in xla.handlers().items():
 
 @dataclasses.dataclass(frozen=True)
 class FixedVectors:
-    """Vectors that are compiled into a call, and so stay on the host. Equal ones share a call."""
+    """These vectors are compiled into a call, and so stay on the host. Equal ones share a call."""
 
     shape: tuple[int, ...]
     content: bytes = dataclasses.field(repr=False)
@@ -79,7 +79,7 @@ def geometry_gradient(volume: Any, sinogram: Any, bits: Any, pair: str, settings
 
 
 def _on_each_device(call: Callable[..., Any], operands: Sequence[Any], like: int) -> Any:
-    """Lets XLA cut a call along the first axis of each operand, where that is longer than 1.
+    """Let XLA cut a call along the first axis of each operand, where that is longer than 1.
 
     It would otherwise gather the whole batch on every device. The result is cut as operand `like`.
     """

@@ -1,4 +1,4 @@
-"""The native operators as JAX primitives, with their derivatives and batching rules.
+"""This module makes the native operators JAX primitives, with derivatives and batching rules.
 
 y = A(g) x is linear in the data x, so its transpose is the other operator of its pair. With
 respect to the vectors g there is one kernel, the gradient of `<sinogram, A(g) volume>`. Reverse

@@ -1,4 +1,4 @@
-"""Every name of JAX that is undocumented, or that differs between the supported versions."""
+"""This module has every name of JAX that is undocumented, or differs between its versions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The operators from and to NumPy arrays, on the CPU. They need no framework.
+"""This front has the operators for NumPy arrays, on the CPU. It needs no framework.
 
 >>> import numpy as np, pyronn_layers.numpy as pl
 >>> geometry = pl.ParallelBeam(volume_shape=(3, 5), detector_shape=3, angles=[0.0])

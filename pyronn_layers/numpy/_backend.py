@@ -1,4 +1,4 @@
-"""The native kernels on NumPy arrays."""
+"""This backend runs the native kernels on NumPy arrays."""
 
 from __future__ import annotations
 

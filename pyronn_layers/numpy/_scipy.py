@@ -1,4 +1,4 @@
-"""A scan as a matrix for SciPy's solvers."""
+"""This module presents a scan as a matrix for SciPy's solvers."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ._backend import BACKEND
 
 
 def linear_operator(geometry: Geometry) -> Any:
-    """`project` as a float32 `scipy.sparse.linalg.LinearOperator`, with `backproject` as `.T`.
+    """Return `project` as a float32 SciPy `LinearOperator`, with `backproject` as its `.T`.
 
     It maps flattened volumes to flattened sinograms. If the geometry differs per item, those hold
     all items. A matrix's columns go through the kernels as one batch. It needs SciPy.

@@ -1,4 +1,4 @@
-"""Turns a scanner's counts into a sinogram and its geometry, and simulates counts."""
+"""Preprocessing turns a scanner's counts into a sinogram and its geometry, and simulates counts."""
 
 from ._axis import find_axis
 from ._counts import line_integrals

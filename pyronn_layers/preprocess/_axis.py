@@ -1,4 +1,4 @@
-"""Finds the rotation axis, and reports how precisely the data determines it."""
+"""This module finds the rotation axis, and reports how precisely the data determines it."""
 
 from __future__ import annotations
 

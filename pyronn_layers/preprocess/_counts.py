@@ -1,4 +1,4 @@
-"""Converts a detector's counts to line integrals.
+"""This module converts a detector's counts to line integrals.
 
 The last two axes of the counts form a plane: a 2D sinogram, or one view of a 3D scan. Each plane is
 treated on its own, so a batch of 2D sinograms need not be told apart from a 3D scan.

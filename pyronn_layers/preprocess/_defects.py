@@ -1,4 +1,4 @@
-"""Finds dead pixels in a flat field, and interpolates lost values, which are marked by NaN."""
+"""This module finds dead pixels in a flat field, and interpolates values that NaN marks as lost."""
 
 from __future__ import annotations
 

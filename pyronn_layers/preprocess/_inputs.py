@@ -1,4 +1,4 @@
-"""Checks the arguments that several preprocessing functions share."""
+"""This module checks the arguments that several preprocessing functions share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Simulates the counts that a detector would measure."""
+"""This module simulates the counts that a detector would measure."""
 
 from __future__ import annotations
 

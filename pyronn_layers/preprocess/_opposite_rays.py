@@ -1,4 +1,4 @@
-"""Compares each ray of a circular scan with the one that runs the other way along its line.
+"""This module compares each ray of a circular scan with the opposite one on its line.
 
 A ray at the angle g to the central ray, in the view at b - g, runs in the direction b. Its opposite
 is the ray at -g in the view at b + pi + g. The two are equal for parallel beams and fans, and
@@ -25,7 +25,7 @@ _FEWEST_ROWS = 9  # Fewer rows cannot show a roll.
 
 
 class Sums(NamedTuple):
-    """Weighted sums over the slopes a and b of opposite rays.
+    """These are weighted sums over the slopes a and b of opposite rays.
 
     They are `[groups of directions, rows, groups of columns]`, whose errors are about independent.
     """
@@ -42,7 +42,7 @@ class Sums(NamedTuple):
 
 
 class Rays(NamedTuple):
-    """A grid of rays, by where they would meet a detector with no offset and no roll."""
+    """This grid places rays by where they would meet a detector with no offset and no roll."""
 
     directions: np.ndarray
     v: np.ndarray  # from where the axis meets the middle row, so that all poses see the same data
@@ -66,7 +66,7 @@ def placement(scan: Scan, pose: np.ndarray) -> dict[str, Any]:
 
 
 class OppositeRays:
-    """Reads rays from `[view, v, u]` images that are binned by `bins`, and blurs them first."""
+    """This reads rays from `[view, v, u]` images that are binned by `bins`, after a blur."""
 
     def __init__(self, images: np.ndarray, bins: np.ndarray, scan: Scan, blur: float) -> None:
         _, self._rows, self._columns = images.shape

@@ -1,4 +1,4 @@
-"""Tells the outlines of centred parts from strong stripes, in a row's mean over the views.
+"""This module tells the outlines of centred parts from stripes, in a row's mean over the views.
 
 Beside the outline of anything round, line integrals rise as the square root of the distance, while
 a stripe returns to where it began. Both shapes are sought by orthogonal matching pursuit: the one

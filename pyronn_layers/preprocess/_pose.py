@@ -1,4 +1,4 @@
-"""Fits a detector's pose to opposite rays: first on a grid, then by Newton's method."""
+"""This module fits a detector's pose to opposite rays: on a grid, then by Newton's method."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Bins, blurs and interpolates `[view, v, u]` images."""
+"""This module bins, blurs and interpolates `[view, v, u]` images."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _LONGEST_SHORTFALL = np.radians(3.01)  # by which a dense scan may miss a half t
 
 
 class Between(NamedTuple):
-    """The two views and the weight from which each angle is interpolated."""
+    """These are the two views and the weight from which each angle is interpolated."""
 
     first: np.ndarray
     second: np.ndarray
@@ -20,7 +20,7 @@ class Between(NamedTuple):
 
 
 class Turn:
-    """Interpolates between views, and extrapolates a little into a missing wedge.
+    """This interpolates between views, and extrapolates a little into missing angles.
 
     That lets the two ends of a parallel half turn meet, though no ray of it has an opposite.
     """

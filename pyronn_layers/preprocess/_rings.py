@@ -1,4 +1,4 @@
-"""Removes the stripes that pixels' gain errors draw in a sinogram, and so the rings in its image.
+"""This module removes the stripes that gain errors draw in a sinogram, and so its image's rings.
 
 A gain error adds the same constant to a pixel's line integrals in every view. The object's
 projections, by contrast, are smooth along u between edges, and most edges move from view to view.

@@ -1,4 +1,4 @@
-"""The operators on PyTorch's tensors, on the CPU or on CUDA, and the layers as modules.
+"""This front has the operators and modules for PyTorch's tensors, on the CPU or on CUDA.
 
 >>> import torch, pyronn_layers.torch as pl
 >>> geometry = pl.ParallelBeam(volume_shape=(3, 5), detector_shape=3, angles=[0.0])

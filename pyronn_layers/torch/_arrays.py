@@ -1,4 +1,4 @@
-"""The core's array functions in PyTorch."""
+"""This module implements the core's array functions in PyTorch."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def tensor_of(value: Any) -> Any:
 
 
 class TorchArrays(Arrays):
-    """Implements `Arrays` for tensors. Conversions put their results on `device`."""
+    """This implements `Arrays` for tensors. Conversions put their results on `device`."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device

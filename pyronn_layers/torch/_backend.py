@@ -1,4 +1,4 @@
-"""The native kernels on PyTorch's tensors."""
+"""This backend runs the native kernels on PyTorch's tensors."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ _LARGE_BYTES = 2**20  # the gaps that smaller arrays leave in the heap are not w
 
 
 class TorchBackend(TorchArrays, Backend):
-    """There is one for each device."""
+    """There is one backend for each device."""
 
     front = "pyronn_layers.torch"
 
     def for_call(self, arguments: Sequence[Any]) -> Backend:
-        """That of the first tensor with axes, or else that of PyTorch's default device."""
+        """Return the backend for the first tensor with axes, or else for the default device."""
         if torch.compiler.is_dynamo_compiling():
             return self  # `_call_anew` asks again
         for argument in arguments:
@@ -169,7 +169,7 @@ def _for_tracing(value: Any) -> Any:
 
 
 def _call_anew(function: Callable[..., R], /, *arguments: Any, **options: Any) -> R:
-    """What a node of Dynamo's graph runs."""
+    """Run the function that a node of Dynamo's graph stands for."""
     return bind(function, HOST)(*arguments, **options)
 
 

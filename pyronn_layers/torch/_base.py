@@ -1,4 +1,4 @@
-"""What the modules share: how they hold a geometry's tensors, and how they are called."""
+"""The modules' base class holds a geometry's tensors, and defines how a module is called."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ._backend import HOST
 
 
 class _Attribute(NamedTuple):
-    """Stands for a module's tensor, which is looked up at each call, as PyTorch may replace it."""
+    """This stands for a module's tensor. Each call looks it up, as PyTorch may replace it."""
 
     name: str
 
@@ -39,12 +39,12 @@ class ScanModule(torch.nn.Module):
 
     @property
     def geometry(self) -> Geometry:
-        """The scan, with the module's parameters and buffers in it."""
+        """Return the scan, with the module's parameters and buffers in it."""
         given = {name: self._read(held) for name, held in self._given.items()}
         return self._original._with_tensors(given, self._frozen) if given else self._original
 
     def _hold(self, name: str, value: Any) -> Any:
-        """Registers an argument's tensors, and returns it with `_Attribute`s in their places."""
+        """Register an argument's tensors, and returns it with `_Attribute`s in their places."""
         if isinstance(value, (list, tuple)):
             return tuple(self._hold(f"{name}_{k}", entry) for k, entry in enumerate(value))
         if isinstance(value, torch.nn.Parameter):

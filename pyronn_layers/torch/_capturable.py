@@ -1,4 +1,4 @@
-"""The operator for a fixed geometry inside `torch.compile` on a GPU.
+"""This module has the operator for a fixed geometry inside `torch.compile` on a GPU.
 
 The usual op takes its vectors as a tensor on the host. A CUDA graph would not see them change, so
 Inductor is told to keep that op out of its graphs. This op names its vectors by their digest, and

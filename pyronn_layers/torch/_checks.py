@@ -1,4 +1,4 @@
-"""Checks of values that a traced graph makes when it runs.
+"""This module has the checks of values that a traced graph makes when it runs.
 
 A compiler drops an op whose result is unused, and `torch._assert_async` ends a CUDA context. So a
 check is an op that raises or gives zero, and the zeros are added to the result of the call.

@@ -1,4 +1,4 @@
-"""Keeps Dynamo, the front end of `torch.compile`, out of the core.
+"""This module keeps Dynamo, the front end of `torch.compile`, out of the core.
 
 Dynamo reads Python's bytecode, and would turn the core's NumPy into tensor ops or stop at it. So
 each public call becomes one node of its graph, whose arguments are only tensors and constants. The

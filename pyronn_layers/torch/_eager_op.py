@@ -1,4 +1,4 @@
-"""Runs an eager function as one op of a compiled graph, so that its geometry may change.
+"""An eager function runs here as one op of a compiled graph, so that its geometry may change.
 
 Tracing turns what NumPy derives from a geometry into constants of the graph. This op instead takes
 the geometries' keys as inputs, and calls the function anew each time that the graph runs.

@@ -1,4 +1,4 @@
-"""`Backend.checkpoint` and `Backend.with_gradient`."""
+"""This module implements `Backend.checkpoint` and `Backend.with_gradient`."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def checkpoint(function: Callable[..., R], operands: tuple[Any, ...]) -> R:
 
 
 class PulledBack(torch.autograd.Function):
-    """Implement `Backend.with_pull_back`. It keeps at most its operands."""
+    """This implements `Backend.with_pull_back`. It keeps at most its operands."""
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Any:
@@ -84,7 +84,7 @@ def attached(
 
 
 class _Attach(torch.autograd.Function):
-    """Take `pull_back, count, value`, then `count` sources, and then the constants.
+    """This takes `pull_back, count, value`, then `count` sources, and then the constants.
 
     Its second result stands for the sources in the graph of the gradient, and takes no memory.
     """
@@ -120,7 +120,7 @@ class _Attach(torch.autograd.Function):
 
 
 class _Refuse(torch.autograd.Function):
-    """Take `message, value, *sources` and copies the value. Its derivatives raise the message."""
+    """This copies the value of `message, value, *sources`. Its derivatives raise the message."""
 
     @staticmethod
     def forward(*inputs: Any) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Runs the native kernels on the memory of tensors. Their derivatives are in `_ops`."""
+"""This module runs the native kernels on tensors' memory. Their derivatives are in `_ops`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A Fourier transform whose gradient keeps no array."""
+"""This module has a Fourier transform whose gradient keeps no array."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 
 
 class Rfft(torch.autograd.Function):
-    """Along a last axis of even size. `torch.fft.rfft` keeps its input, though it is linear."""
+    """This transforms a last axis of even size. `torch.fft.rfft` would keep its input."""
 
     generate_vmap_rule = True
 

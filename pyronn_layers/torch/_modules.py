@@ -1,4 +1,4 @@
-"""The layers as modules. Any axes before an item's, such as batch and channels, pass through."""
+"""These are the layers as modules. Leading axes, such as batch and channels, pass through."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ._base import ScanModule
 
 
 class Projection(ScanModule):
-    """`project` as a module: from volumes to sinograms.
+    """This module applies `project`, from volumes to sinograms.
 
     `views` give each item its own angles, vectors or matrices, whichever built the geometry. The
     sums are float32, also under autocast, and the output has the type that the module is cast to.
@@ -36,7 +36,7 @@ class Projection(ScanModule):
 
 
 class Backprojection(ScanModule):
-    """`backproject` as a module: the exact transpose of `Projection`, and called like it.
+    """This module applies `backproject`. It is the transpose of `Projection`, and called like it.
 
     >>> import torch, pyronn_layers.torch as pl
     >>> geometry = pl.ParallelBeam(volume_shape=(8, 8), detector_shape=12, angles=[0.0, 1.5])
@@ -92,7 +92,7 @@ class _FbpModule(_FilterModule):
 
 
 class FilteredBackprojection(_FbpModule):
-    """`fbp` as a module, called like `Projection`. It takes the options of `fbp`.
+    """This module applies `fbp`, and takes its options. It is called like `Projection`.
 
     `trainable_filter` makes the filter's response the parameter `filter`. A named filter and its
     `cutoff` then give only the response that training starts from.
@@ -108,13 +108,13 @@ class FilteredBackprojection(_FbpModule):
 
 
 class SinogramFilter(_FbpModule):
-    """`filter_sinogram` as a module, with the arguments of `FilteredBackprojection`."""
+    """This module applies `filter_sinogram`, with the arguments of `FilteredBackprojection`."""
 
     _function = filter_sinogram
 
 
 class WeightedBackprojection(ScanModule):
-    """`weighted_backproject` as a module, called like `Projection`."""
+    """This module applies `weighted_backproject`. It is called like `Projection`."""
 
     def __init__(self, geometry: Geometry, weighting: str = "auto") -> None:
         super().__init__(geometry)
@@ -125,7 +125,7 @@ class WeightedBackprojection(ScanModule):
 
 
 class RampFilter(_FilterModule):
-    """Convolves sinograms along u with a ramp filter, and applies no other weight of `fbp`.
+    """This module convolves rows with a ramp filter, and applies no other weight of `fbp`.
 
     A wave of f cycles per length on the detector comes out about f times as large. The arguments
     are those of `FilteredBackprojection`.
@@ -152,16 +152,18 @@ class RampFilter(_FilterModule):
 
 
 class DataConsistency(ScanModule):
-    """The x with the least `sum(weights * (A x - sinogram)^2) + damping * |x - image|^2`.
+    """This module finds the x that best fits both a sinogram and an image.
+
+    It minimises `sum(weights * (A x - sinogram)^2) + damping * |x - image|^2`.
 
     The gradient is that of the exact solution. It comes from a second solve, so its memory does not
     grow with the iterations, and it is of first order and in reverse mode only.
 
     Args:
         geometry: The scan.
-        iterations: Of conjugate gradients, which start from the image.
+        iterations: The number of conjugate gradient steps, which start from the image.
         damping: A positive number, or a parameter.
-        trainable_damping: Makes a number's logarithm the parameter `log_damping`.
+        trainable_damping: Whether to train a number's logarithm, as the parameter `log_damping`.
     """
 
     def __init__(
@@ -187,7 +189,7 @@ class DataConsistency(ScanModule):
 
     @property
     def damping(self) -> Any:
-        """The damping in use."""
+        """This is the damping in use."""
         value = self._read(self._damping)
         return value.exp() if self._is_logarithm else value
 

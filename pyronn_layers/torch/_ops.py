@@ -1,4 +1,4 @@
-"""The native operators as PyTorch ops, and their derivatives.
+"""This module makes the native operators PyTorch ops, and gives their derivatives.
 
 A traced or exported graph holds the ops. Their derivatives come from an `autograd.Function`, since
 `register_autograd` fails under `torch.func.grad` and silently gives zeros in forward mode.
@@ -51,7 +51,7 @@ def _fake_gradient(_: Any, __: Any, vectors: torch.Tensor, *options: Any) -> tor
 
 
 class Apply(torch.autograd.Function):
-    """Computes y = A x. Its arguments are `data, vectors, operator, settings`."""
+    """This computes y = A x. Its arguments are `data, vectors, operator, settings`."""
 
     @staticmethod
     def forward(*inputs: Any) -> torch.Tensor:
@@ -104,7 +104,7 @@ Apply.forward.__dict__["__signature__"] = inspect.signature(Apply.forward)
 
 
 class GeometryGradient(torch.autograd.Function):
-    """Computes the gradient of <sinogram, A volume> with respect to the vectors.
+    """This computes the gradient of <sinogram, A volume> with respect to the vectors.
 
     Its arguments are `volume, sinogram, vectors, pair, settings`.
     """

@@ -1,4 +1,4 @@
-"""Tells what PyTorch is doing to a call. Every private name that we import from it stands here."""
+"""This module tells what PyTorch is doing to a call. It has every private name that we import."""
 
 from __future__ import annotations
 

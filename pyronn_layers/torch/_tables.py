@@ -1,4 +1,4 @@
-"""Keeps the core's small NumPy tables on a GPU, so that a repeated call uploads none.
+"""This module keeps the core's small NumPy tables on a GPU, so a repeated call uploads none.
 
 A CUDA graph cannot capture an upload from ordinary memory, so this also lets it capture `fbp`.
 """
@@ -25,7 +25,7 @@ class _Content:
 
 
 class Tables:
-    """The tables of one device, found by their content. Any thread may call."""
+    """This holds the tables of one device, and finds them by their content. It is thread-safe."""
 
     def __init__(self, device: torch.device) -> None:
         self._device, self._lock, self._bytes = device, threading.Lock(), 0

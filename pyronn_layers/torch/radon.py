@@ -1,4 +1,4 @@
-"""The classes `Radon` and `RadonFanbeam` of torch-radon 1, on this package's kernels.
+"""This module has torch-radon 1's classes `Radon` and `RadonFanbeam`, on this package's kernels.
 
 >>> import torch
 >>> from pyronn_layers.torch.radon import Radon
@@ -53,7 +53,7 @@ class _Transform:
 
     @property
     def angles(self) -> torch.Tensor:
-        """The angles with their signs reversed, which is how torch-radon keeps them."""
+        """These are the angles with their signs reversed, which is how torch-radon keeps them."""
         return self._angles
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -72,7 +72,7 @@ class _Transform:
 
 
 class Radon(_Transform):
-    """A parallel beam through a square image. Lengths are in the image's pixels.
+    """This is a parallel beam through a square image. Lengths are in the image's pixels.
 
     Args:
         resolution: The width and the height of the image.
@@ -94,7 +94,7 @@ class Radon(_Transform):
 
 
 class RadonFanbeam(_Transform):
-    """A fan beam with a flat detector. The arguments that are not listed are those of `Radon`.
+    """This is a fan beam with a flat detector. Its other arguments are those of `Radon`.
 
     Args:
         source_distance: The distance from the source to the centre of the image.

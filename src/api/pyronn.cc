@@ -90,8 +90,9 @@ class CheckedCall {
             vectors_index_ + 1, " inputs, got ", call.input_count);
     require(!choice_ || (choice_->layout >= 0 && choice_->layout <= int(Layout::kGeneral)),
             "layout must be from 0 to ", int(Layout::kGeneral));
-    require(!has_wedges_ || !operation_.is_gradient,
-            "fbp of a helical scan has no gradient by the geometry; use geometry.fixed()");
+    require(
+        !has_wedges_ || !operation_.is_gradient,
+        "fbp of a helical scan has no gradient with respect to the geometry; use geometry.fixed()");
     require(!has_wedges_ || !is_ray_driven(operation_.op), "beam must be 'parallel' or 'cone' for ",
             operation_.name, ", got 'wedge'");
     const Settings settings = parse_settings(sizes(call.volume_shape), sizes(call.detector_shape),
@@ -137,7 +138,7 @@ class CheckedCall {
     const gpu::RelaxedCapture relaxed;
     gpu::Context& context = gpu::Context::current();
     const char* waits = context.obstacle()         ? "a call that falls back to the CPU"
-                        : operation_.is_gradient   ? "a gradient by the geometry"
+                        : operation_.is_gradient   ? "a gradient with respect to the geometry"
                         : target.vectors_on_device ? "a geometry that is computed on the GPU"
                                                    : nullptr;
     if (waits && target.has_stream && gpu::is_capturing(target.stream))

@@ -1,4 +1,4 @@
-"""Gradients by the geometry, against central differences of closed forms in float64."""
+"""The geometry's gradients, against central differences of closed forms in float64."""
 
 import numpy as np
 import pytest

@@ -105,7 +105,7 @@ def test_calls_queue_on_the_current_stream_of_their_device(on_gpu, driver, kind,
     launches = {(c.stream, c.context) for each in calls for c in each if c.is_our_launch}
     assert launches == {(STREAM, ITS_CONTEXT)}
     waiting = [each for each in calls if any("Synchronize" in c.name for c in each)]
-    assert len(waiting) == 2 * learnable  # only a gradient by the geometry comes to the host
+    assert len(waiting) == 2 * learnable  # only the geometry's gradient comes to the host
 
 
 @pytest.mark.cuda

@@ -1,4 +1,4 @@
-"""Filtered back projection. `reconstruction` shows its steps, and `plan` what they need to know."""
+"""This package is filtered back projection. Start with its steps, in `reconstruction`."""
 
 from .reconstruction import fbp, filter_response
 from .two_steps import filter_sinogram, weighted_backproject

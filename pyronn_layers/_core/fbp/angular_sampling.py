@@ -1,4 +1,4 @@
-"""The angle that each view covers, and the holes where views are missing.
+"""This module finds the angle that each view covers, and the holes where views are missing.
 
 Every verdict on a gap between views is a number from 0 to 1 that changes continuously with the
 angles, so the image does too. Arrays are `[geometries, views]`, and angles are in radians.
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..algebra import ramp, wrap
+from ..algebra import linear_step, wrap
 from ..arrays import NUMPY, Array, Arrays
 
 # A scan with more wide gaps than this is a sparse one, whose views reach across all of them.
@@ -20,7 +20,7 @@ _SAME = 1e-5  # Views closer than this repeat each other.
 
 
 class Circle:
-    """Angles in their order around a circle. `gaps` lead from each place to the next."""
+    """A circle puts angles in their cyclic order. `gaps` lead from each place to the next."""
 
     def __init__(self, xp: Arrays, angles: Array, period: float) -> None:
         self.xp, self.period = xp, period
@@ -40,7 +40,7 @@ class Circle:
         return xp.count_below(self.angles[:, 1:], wrap(xp, angles - first, self.period) + first)
 
 
-def following(xp: Arrays, values: Array) -> Array:
+def next_around(xp: Arrays, values: Array) -> Array:
     """Return each place's next value around the circle."""
     return xp.concatenate([values[..., 1:], values[..., :1]], -1)
 
@@ -51,7 +51,7 @@ def _total(xp: Arrays, values: Array) -> Array:
 
 def beyond(xp: Arrays, angles: Array, start: float, end: float) -> Array:
     """Return 0 up to `start` degrees, even after rounding, and 1 from `end` degrees on."""
-    return ramp(xp, angles, np.radians(start) + 1e-9, np.radians(end))
+    return linear_step(xp, angles, np.radians(start) + 1e-9, np.radians(end))
 
 
 def bridgeable(xp: Arrays, gaps: Array) -> Array:
@@ -68,13 +68,13 @@ def _missing(xp: Arrays, gaps: Array, period: float) -> Array:
     ranked = xp.sort(xp.pad(gaps, _MOST_HOLES + 1, 0), axis=-1) + 1e-12
     second, eighth = ranked[:, -2:-1], ranked[:, -_MOST_HOLES - 1 : -_MOST_HOLES]
     wide = beyond(xp, gaps, 10, 10.9)
-    alone = ramp(xp, gaps / second, 2.5 + 1e-9, 2.9) * beyond(xp, period - gaps, 0.5, 1.5)
+    alone = linear_step(xp, gaps / second, 2.5 + 1e-9, 2.9) * beyond(xp, period - gaps, 0.5, 1.5)
 
-    several = wide * ramp(xp, gaps / eighth, 8.0 + 1e-9, 8.8)
+    several = wide * linear_step(xp, gaps / eighth, 8.0 + 1e-9, 8.8)
     count, steps = xp.maximum(_total(xp, several), 1.0), gaps * (1.0 - several)
     arc = _total(xp, steps) / count
     steps_in_arc = _total(xp, steps) * arc / (_total(xp, steps**2) + 1e-30)
-    are_arcs = beyond(xp, arc / count, 1, 2) * ramp(xp, steps_in_arc, 2.0, 2.9)
+    are_arcs = beyond(xp, arc / count, 1, 2) * linear_step(xp, steps_in_arc, 2.0, 2.9)
     return xp.maximum(wide * alone, several * are_arcs)
 
 
@@ -82,11 +82,11 @@ def _near_repeats(xp: Arrays, gaps: Array, missing: Array) -> Array:
     """Say how far each gap is tiny beside the scan's steps, as jitter or rounding leaves it."""
     steps = gaps * (1.0 - missing)
     typical = _total(xp, steps * gaps) / (_total(xp, steps) + 1e-30) + 1e-30
-    return xp.maximum(1.0 - ramp(xp, gaps / typical, 0.01, 0.04), xp.float64(gaps <= _SAME))
+    return xp.maximum(1.0 - linear_step(xp, gaps / typical, 0.01, 0.04), xp.float64(gaps <= _SAME))
 
 
 class Holes(NamedTuple):
-    """A scan's holes from the widest down, as `[geometries, holes]`."""
+    """These are a scan's holes from the widest down, as `[geometries, holes]`."""
 
     start: Array  # The angle of the view before the hole.
     gap: Array
@@ -94,7 +94,7 @@ class Holes(NamedTuple):
 
 
 class Coverage:
-    """A scan's gaps, and the trapezoid rule on them.
+    """A coverage holds a scan's gaps, and applies the trapezoid rule to them.
 
     `known` are the angles' values, if they are final; what they rule out is not computed. `member`
     is 1 for the views that count and 0 for the others, if only some do.
@@ -142,8 +142,8 @@ class Coverage:
         weights = self._halves(self.gaps)
         ratio = (exactly.shared(weights) + 1e-30) / (nearly.shared(weights) + 1e-30)
         amount = _total(xp, near + self._member - 1.0) / _total(xp, self._member)
-        amount = ramp(xp, amount, 0.35, 0.45)
-        amount = amount * ramp(xp, xp.max(abs(ratio - 1.0), axis=1, keepdims=True), 0.1, 0.2)
+        amount = linear_step(xp, amount, 0.35, 0.45)
+        amount = amount * linear_step(xp, xp.max(abs(ratio - 1.0), axis=1, keepdims=True), 0.1, 0.2)
         self._repeats = self._repeats + amount * (near - self._repeats)
         return exactly, nearly, amount
 
@@ -179,7 +179,7 @@ class Coverage:
 
 
 class _Repeats:
-    """Share weights among the views that repeat an angle, so that their noise averages.
+    """This shares weights among the views that repeat an angle, so that their noise averages.
 
     `links` says how far each gap joins two repeats. Repeats get one position, and distinct views
     lie 1 apart. Each view hands its weight to the members about it, by the hat function of their

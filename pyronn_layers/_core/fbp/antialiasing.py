@@ -1,4 +1,4 @@
-"""Convolve views with a voxel's shadow, so that a coarse voxel gets the mean over its cell."""
+"""Views are convolved with a voxel's shadow, so that a coarse voxel gets its cell's mean."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import tensors
-from ..algebra import clip, dot, ramp, rise, stack
+from ..algebra import clip, dot, linear_step, rise, stack
 from ..arrays import Array, Arrays, may_hold
 
 
 class Shadow(NamedTuple):
-    """A voxel's size in pixels at the axis. A part that has no effect is None."""
+    """A shadow is a voxel's size in pixels at the axis. A part that has no effect is None."""
 
     width: Array = None  # `[geometries, 2]`: its mean width, and the `nearness` of `find_shadow`.
     height: Array = None  # `[geometries, 1]`
@@ -31,7 +31,9 @@ def find_shadow(
     edges, heights = (xp.maximum(voxel / unit, 1.0) for unit in (pixel, row))
     width = xp.sqrt(dot(xp, across, edges**2))
     height = xp.sqrt(dot(xp, (1.0 - tilt) * axis**2 + tilt * across, heights**2))[:, 0]
-    oblong = ramp(xp, dot(xp, across, (edges / width - 1.0) ** 2), 1e-3, 4e-3) * _is_wide(xp, width)
+    oblong = linear_step(xp, dot(xp, across, (edges / width - 1.0) ** 2), 1e-3, 4e-3) * _is_wide(
+        xp, width
+    )
     return Shadow(
         stack(xp, [width, nearness])[:, 0, 0] if may_hold(xp, width > 1 + 1e-5) else None,
         height if may_hold(xp, height > 1 + 1e-5) else None,
@@ -40,7 +42,7 @@ def find_shadow(
 
 
 def _is_wide(xp: Arrays, width: Array) -> Array:
-    return ramp(xp, width, 2 + 1e-5, 2.5)
+    return linear_step(xp, width, 2 + 1e-5, 2.5)
 
 
 def _sinc(xp: Arrays, x: Array) -> Array:

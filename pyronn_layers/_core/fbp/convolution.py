@@ -1,4 +1,4 @@
-"""The convolution of detector rows with an even kernel, by a matrix product or by FFT."""
+"""This module convolves detector rows with an even kernel, by a matrix product or by FFT."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _known_matrix(kernel: bytes, columns: int, width: int) -> np.ndarray:
 
 
 class Convolution:
-    """Convolve zero-padded rows of `columns`, and return `margin` more or fewer on each side.
+    """This convolves zero-padded rows of `columns`, and adds `margin` columns on each side.
 
     `kernel` is `[1 or geometries, columns + margin]`, and `factor` is its matrix or its spectrum.
     With `rows_at_once`, every product has that many rows, because oneDNN keeps about 1 MB for each
@@ -83,7 +83,7 @@ class Convolution:
         return self._by_product(data, factor)
 
     def transposed(self, data: Array, factor: Array, shadow: Shadow) -> Array:
-        """The portable method never needs this. An even kernel is its own transpose."""
+        """Apply the transpose, which for an even kernel only swaps the two row lengths."""
         if "ft" in self._method:
             return self._by_transform(data, factor, shadow, -self._margin)
         axes = (1, 0) if self._kernels == 1 else (0, 2, 1)

@@ -1,4 +1,4 @@
-"""Sort views into families by their detector's position, such as turns with opposite offsets."""
+"""Views fall into families by their detector's position, such as turns with opposite offsets."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import functools
 import numpy as np
 
 from .. import blocks
-from ..algebra import clip, ramp, rise, wrap
+from ..algebra import clip, linear_step, rise, wrap
 from ..arrays import Array, Arrays, may_hold
 from . import redundancy
-from .angular_sampling import Coverage, bridgeable, following
+from .angular_sampling import Coverage, bridgeable, next_around
 from .field import Field
 from .redundancy import Family, General, per_pixel
 
@@ -19,7 +19,7 @@ _FADE = np.radians(30)  # The confidence falls over this angle towards a hole.
 
 
 class Families:
-    """The parameters of the general rule.
+    """The families give the parameters of the general rule for redundancy weights.
 
     `field` is in arrays of `xp`, which may be NumPy's while the angles are a framework's.
     """
@@ -113,7 +113,9 @@ def _reaches(xp: Arrays, field: Field, member: Array, columns: int) -> tuple[Arr
     for reach in (field.inner_low, field.inner_high):
         least = xp.min(xp.where(is_member, reach, 1e30 + 0 * reach), axis=1, keepdims=True)
         excess = xp.where(is_member, reach - least, 0 * reach)
-        drift = ramp(xp, xp.max(excess, axis=1, keepdims=True) / field.pixel / columns, 0.2, 0.24)
+        drift = linear_step(
+            xp, xp.max(excess, axis=1, keepdims=True) / field.pixel / columns, 0.2, 0.24
+        )
         found.append(least + drift * excess if may_hold(xp, drift > 0) else least)
     return tuple(found)
 
@@ -124,7 +126,7 @@ def _table(coverage: Coverage, reach: Array) -> Array:
         return reach
     xp, circle = coverage.xp, coverage.circle
     grid, before = xp.float64(_GRID) + 0 * circle.angles[:, :1], xp.pick(reach, coverage.view_at)
-    at, fields = circle.locate(grid), (circle.angles, circle.gaps, before, following(xp, before))
+    at, fields = circle.locate(grid), (circle.angles, circle.gaps, before, next_around(xp, before))
     start, gap, before, after = (xp.pick(field, at) for field in fields)
     between = before + wrap(xp, grid - start, 2 * np.pi) / (gap + 1e-30) * (after - before)
     return xp.maximum(between - abs(after - before), xp.min(reach, axis=1, keepdims=True))
@@ -142,7 +144,7 @@ def _confidence(coverage: Coverage, trust: Array, fan: Array, bridges_in_part: b
 
     # A bridged hole that faces another one has no measured rays to leave its lines to.
     apart = distance(middle[:, None] + np.pi) - half_width[:, None] - (half_width + fan)[..., None]
-    facing = holes.missing[:, None] * (1.0 - ramp(xp, apart, 0.0, _FADE))
+    facing = holes.missing[:, None] * (1.0 - linear_step(xp, apart, 0.0, _FADE))
     trust = xp.maximum(xp.max(facing, axis=-1), trust)
     # Shares follow the logarithm of a small confidence, so it must fall early as a hole widens.
     bridged = bridgeable(xp, holes.gap) ** 4

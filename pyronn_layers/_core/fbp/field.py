@@ -1,4 +1,4 @@
-"""How far the detector reaches on either side of the rotation axis.
+"""This module measures how far the detector reaches on either side of the rotation axis.
 
 Reaches are fan angles, or for a parallel beam distances from the axis.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..algebra import clip, ramp
+from ..algebra import clip, linear_step
 from ..arrays import Array, Arrays
 from .rays import Rays, axis_column, fan_angles
 
@@ -32,7 +32,7 @@ class Field(NamedTuple):
     def half_fan(self, xp: Arrays, columns: int) -> Array:
         """Return 1 if the detector is 2% off centre, which widens the field markedly, or else 0."""
         excess = xp.mean(abs(self.high - self.low), axis=1, keepdims=True)
-        return ramp(xp, excess / self.pixel / max(2.5, 0.04 * columns), 0.98, 1.0)
+        return linear_step(xp, excess / self.pixel / max(2.5, 0.04 * columns), 0.98, 1.0)
 
 
 def measure_field(xp: Arrays, rays: Rays, rows: int, columns: int) -> Field:

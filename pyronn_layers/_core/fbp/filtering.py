@@ -1,4 +1,4 @@
-"""Turn measured views into the filtered ones that the voxel-driven kernel back projects."""
+"""This module weights and filters measured views for the voxel-driven back projection."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .truncation import extrapolate
 
 
 class Filtering:
-    """A plan with a filter, for the length of one call."""
+    """This applies a plan and a filter to views, for the length of one call."""
 
     def __init__(
         self, backend: Backend, plan: Plan, filter: Any, cutoff: float, rows_at_once: int = 0

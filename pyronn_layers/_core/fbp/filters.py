@@ -1,4 +1,4 @@
-"""Ramp filters: their responses, and their kernels."""
+"""This module has the ramp filters' frequency responses and convolution kernels."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def padded_length(lags: int) -> int:
-    """A power of two at which a circular convolution with so many lags does not wrap around."""
+    """Return a power of two at which a circular convolution with `lags` does not wrap around."""
     return max(1 << (2 * lags - 1).bit_length(), 64)
 
 
@@ -42,14 +42,14 @@ def check_cutoff(cutoff: Any) -> float:
 
 
 def _passband(count: int, cutoff: float) -> np.ndarray:
-    """For each of a response's frequencies, how much of its interval lies below the cutoff."""
+    """Return how much of each frequency's interval lies below the cutoff."""
     if cutoff == 1:
         return np.ones(count)
     return np.clip(cutoff * (count - 1) - np.arange(count) + 0.5, 0, 1)
 
 
 def named_response(name: str, lags: int, cutoff: float = 1.0) -> np.ndarray:
-    """The spectrum of the band-limited ramp kernel, times a window. It serves lags below `lags`."""
+    """Return the band-limited ramp's spectrum times a window, for lags below `lags`."""
     window, length = WINDOWS[checks.choice("filter", name, WINDOWS)], padded_length(lags)
     lag = np.minimum(np.arange(length), length - np.arange(length))
     kernel = np.where(lag % 2 == 1, -1 / (np.pi * np.maximum(lag, 1)) ** 2, 0.0)

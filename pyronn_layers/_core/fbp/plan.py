@@ -1,4 +1,4 @@
-"""Everything that filtered back projection derives from a circular scan before it sees any data."""
+"""A plan is all that filtered back projection derives from a circular scan without its data."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from .weights import Weights
 
 
 class Views(NamedTuple):
-    """Some views, with all that it takes to filter and to back project them."""
+    """These are some views, with all that it takes to filter and to back project them."""
 
     vectors: Array  # The kernels' vectors.
     weights: Weights
@@ -83,7 +83,7 @@ def _shadow_of_scanner(scanner: Scan) -> Shadow:
 
 
 class Planner:
-    """Survey a scan, and raise ValueError if it does not suit `fbp`.
+    """A planner surveys a scan, and raises ValueError if it does not suit `fbp`.
 
     What concerns the detector is read from `still`. If the views are only turned, that is the
     first one alone, which is known while a graph is traced even if the angles are not.
@@ -216,7 +216,7 @@ class Planner:
         return shadow._replace(height=None) if self._rows == 1 else shadow
 
     def _margin(self, fading: Array) -> tuple[int, Array]:
-        """A fade leaves the filter's tails beyond the short edge, where voxels fall too."""
+        """Return the columns that keep the filter's tails beyond a short edge, and their mask."""
         if fading is None:
             return 0, None
         xp, field, columns = self._still.xp, self._field, self._columns

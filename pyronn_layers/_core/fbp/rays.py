@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..algebra import clip, cross, dot, norm, ramp, unit
+from ..algebra import clip, cross, dot, linear_step, norm, unit
 from ..arrays import Array, Arrays
 from ..geometry import Scan, views
 from .orbit import Orbit
@@ -164,7 +164,7 @@ class Detector:
         sines = [1 - unit(xp, rays.rise)[..., 2] ** 2, unit(xp, rays.along)[..., 2] ** 2]
         sines += [] if rays.is_cone else [self._central_ray()[..., 2] ** 2]
         worst = xp.max(xp.concatenate(sines, 1), axis=1, keepdims=True)
-        return ramp(xp, worst, np.sin(_UPRIGHT) ** 2, np.sin(_ASKEW) ** 2)
+        return linear_step(xp, worst, np.sin(_UPRIGHT) ** 2, np.sin(_ASKEW) ** 2)
 
     def corrected(self, amount: Array) -> tuple[Rays, Shear]:
         """Return the lines to filter along, and their rays. `amount` is as `askew` gives it.

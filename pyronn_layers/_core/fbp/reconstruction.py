@@ -1,4 +1,4 @@
-"""Filtered back projection: weight the rays, filter along u, and back project voxel by voxel."""
+"""Filtered back projection weights the rays, filters along u, and back projects voxel by voxel."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def fbp(
     extrapolate: bool = False,
     antialias: bool = True,
 ) -> Array:
-    """Inverts `project` for a near-circular or a helical scan. For a cone on a circle it is FDK.
+    """Invert `project` for a near-circular or a helical scan. For a cone on a circle it is FDK.
 
     Args:
         sinogram: `[..., view, u]` or `[..., view, v, u]`. Views may come in any order.
@@ -76,7 +76,7 @@ def fbp_of_views(
     extrapolate: bool,
     antialias: bool,
 ) -> Array:
-    """Returns what some of a scan's views add to its volume. `sinogram` holds those alone."""
+    """Return what some of a scan's views add to its volume. `sinogram` holds those alone."""
     if wedges := wedges_of(scan, weighting, extrapolate):
         held = np.empty((len(wedges), len(wedges[0].helix.order[views])))
         batch = Batch(backend, "sinogram", sinogram, scan, held)
@@ -96,7 +96,7 @@ def fbp_of_views(
 
 
 def _backproject_filtered(xp: Backend, filtering: Filtering, data: Array, views: Views) -> Array:
-    """Takes all views at once, unless their margins would make them larger than the data."""
+    """Filter and back project views, in groups if their margins would take too much memory."""
     settings, (items, count) = filtering.settings, data.shape[:2]
 
     def of_group(piece: Array, run: Run, shared: tuple[Views, Array]) -> Array:
@@ -118,7 +118,7 @@ def _backproject_filtered(xp: Backend, filtering: Filtering, data: Array, views:
 
 
 def copy_views(xp: Backend, data: Array, virtual: Views, first: int = 0) -> Array:
-    """Returns the data of virtual views. Those that copy a view that is not at hand are zero."""
+    """Return the data of virtual views. Those that copy a view that is not at hand are zero."""
     grouped = by_geometry(xp, data, virtual.vectors)
     geometries, items, views, *_ = xp.sizes(grouped)
     wanted = xp.indices(virtual.source) - first
@@ -139,7 +139,7 @@ def advise(backend: Backend, scan: Scan, data: Array) -> None:
 def filter_response(
     filter: str, geometry: Geometry, weighting: str = "auto", *, cutoff: float = 1.0
 ) -> np.ndarray:
-    """Returns a named filter as the float32 array that `fbp` takes for this geometry and weighting.
+    """Return a named filter as the float32 array that `fbp` takes for this geometry and weighting.
 
     Its entries are the gains at equally spaced frequencies from 0 to 0.5 cycles per detector pixel.
     Ram-Lak's gain is close to the frequency itself. The arguments are those of `fbp`.

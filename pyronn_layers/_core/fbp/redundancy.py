@@ -1,4 +1,4 @@
-"""Redundancy weights: each ray's share among all rays that measure its line.
+"""A redundancy weight is a ray's share among all rays that measure its line.
 
 The ray at (angle, fan) lies on the same line as the one at (angle + pi + 2 fan, -fan). Every rule
 here sums to one along each line, and so does any mixture of rules. Each also holds the angle that a
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..algebra import clip, ramp, rise, wrap
+from ..algebra import clip, linear_step, rise, wrap
 from ..arrays import Array, Arrays
 
 WEIGHTINGS = ("auto", "uniform", "parker", "displaced")
@@ -25,7 +25,7 @@ def per_pixel(array: Array) -> Array:
 
 
 class Parker(NamedTuple):
-    """Parker's weights, for an arc of any length. A ray without an opposite keeps its weight."""
+    """Parker's weights serve an arc of any length. A ray without an opposite keeps its weight."""
 
     weight: Array
     position: Array  # The angle from the start of the arc.
@@ -40,7 +40,7 @@ class Parker(NamedTuple):
 
 
 class Displaced(NamedTuple):
-    """A half-fan's weights: 0 at the short edge, 1/2 at the axis, and 1 on the long side."""
+    """A half-fan's weights are 0 at the short edge, 1/2 at the axis, and 1 on the long side."""
 
     weight: Array
     long_side: Array  # The sign of the fan angles on the long side.
@@ -53,7 +53,7 @@ class Displaced(NamedTuple):
 
 
 class Family(NamedTuple):
-    """The views that have the detector in one position.
+    """A family is the views that have the detector in one position.
 
     The tables are `[geometries, 1, n]`, at equal steps from angle 0 to 2 pi. A constant has n = 1.
     """
@@ -72,7 +72,7 @@ def swept(xp: Arrays, reach: Array, farthest: Array, pixel: Array) -> Array:
 
 def fading(xp: Arrays, reach: Array, farthest: Array, pixel: Array) -> Array:
     """Return 1 for a detector's edge beyond which other rays measure, and 0 for the others."""
-    return ramp(xp, (farthest - reach) / pixel, 1.0 + 1e-6, 2.5)
+    return linear_step(xp, (farthest - reach) / pixel, 1.0 + 1e-6, 2.5)
 
 
 def alias_free_reach(xp: Arrays, step: Array, reach: Array, farthest: Array, pixel: Array) -> Array:
@@ -82,7 +82,7 @@ def alias_free_reach(xp: Arrays, step: Array, reach: Array, farthest: Array, pix
 
 
 class General(NamedTuple):
-    """Give each ray a confidence c, and the share c / sum(c) of its line.
+    """The general rule gives each ray a confidence c, and the weight c / sum(c) over its line.
 
     The confidence fades towards holes in the views, and towards the detector's short edges.
     """
@@ -159,7 +159,7 @@ def _reader(xp: Arrays, angles: Callable[[], Array]) -> Callable[[Array], Array]
 
 
 class Shares(NamedTuple):
-    """The terms of a mixture of rules. Those that are known to be absent are None."""
+    """These are the terms of a mixture of rules. Those that are known to be absent are None."""
 
     uniform: Array | None = None
     parker: Parker | None = None

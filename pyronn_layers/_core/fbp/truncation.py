@@ -1,4 +1,4 @@
-"""Truncation correction: it continues rows that the detector cuts off, for a wide object.
+"""Truncation correction continues the rows of an object that is wider than the detector.
 
 The squared projection of a uniform cylinder is a parabola. A row goes on as the one that has the
 edge's value and slope, and the curvature of the whole row. A row that ends in air adds nothing.
@@ -12,12 +12,12 @@ from ..arrays import Array, Arrays
 
 
 def extension(columns: int) -> int:
-    """By how many columns a row goes on at each edge. Under four columns show no shape."""
+    """Return how many columns a row gains at each edge. Under four columns show no shape."""
     return columns // 2 if columns >= 4 else 0
 
 
 def extrapolate(xp: Arrays, rows: Array) -> Array:
-    """From `[..., u]` to the same with `extension` more columns on each side."""
+    """Return `[..., u]` rows with `extension` more columns on each side."""
     columns = rows.shape[-1]
     if not extension(columns):
         return rows
@@ -31,7 +31,7 @@ def extrapolate(xp: Arrays, rows: Array) -> Array:
 
 
 def _fit(count: int, degree: int) -> np.ndarray:
-    """The weights that give the leading coefficient of a least-squares polynomial."""
+    """Return the weights that give the leading coefficient of a least-squares polynomial."""
     return (
         np.linalg.pinv(np.vander(np.linspace(-1, 1, count), degree + 1))[0]
         / ((count - 1) / 2) ** degree

@@ -1,4 +1,4 @@
-"""The two halves of `fbp`, for networks that put layers between them."""
+"""This module has the two halves of `fbp`, for networks that put layers between them."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def filter_sinogram(
     extrapolate: bool = False,
     antialias: bool = True,
 ) -> Array:
-    """Does every step of `fbp` but the last, which is `weighted_backproject`.
+    """Do every step of `fbp` but the last, which is `weighted_backproject`.
 
     The arguments are those of `fbp`. For a centred, upright detector the result has the sinogram's
     shape. A displaced detector's has more columns and may have more views, and a helix is rebinned.
@@ -70,7 +70,7 @@ def filter_sinogram(
 def weighted_backproject(
     backend: Backend, filtered: Any, geometry: Geometry, weighting: str = "auto"
 ) -> Array:
-    """Does the last step of `fbp`: it back projects voxel by voxel, and weights by distance.
+    """Do the last step of `fbp`: back project voxel by voxel, and weight by distance.
 
     Args:
         filtered: What `filter_sinogram` gives, or an array of that shape. For a trajectory that
@@ -105,7 +105,7 @@ def weighted_backproject(
 
 
 class Layout(NamedTuple):
-    """The filtered views of a scan."""
+    """A layout describes the filtered views of a scan."""
 
     vectors: Array
     settings: Settings

@@ -1,4 +1,4 @@
-"""The warning for a displaced detector that leaves lines through the object unmeasured."""
+"""This module warns of a displaced detector that leaves lines through the object unmeasured."""
 
 from __future__ import annotations
 

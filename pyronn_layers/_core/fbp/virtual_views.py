@@ -1,4 +1,4 @@
-"""Virtual views: copies of the two views beside a wide gap, turned to the angles that are missing.
+"""Virtual views are copies of the two views beside a wide gap, turned to the missing angles.
 
 More weight on those two views would keep the image's mean too. But the filtered views of a
 displaced detector have a steep odd part that only the opposite views cancel, angle by angle.
@@ -14,7 +14,7 @@ from .. import blocks
 from ..algebra import clip
 from ..arrays import NUMPY, Array, Arrays
 from ..geometry import motion, views
-from .angular_sampling import Coverage, following
+from .angular_sampling import Coverage, next_around
 from .orbit import Orbit
 
 
@@ -74,6 +74,6 @@ def find(
     start = (pairs - 1.0 - xp.pick(ends - counts, gap)) * spacing
     weight = spacing * clip(xp, (xp.pick(excess, gap) - start) / (spacing + 1e-30), 0.0, 1.0)
     turn = xp.pick(covered / 2 - excess, gap) + start + weight / 2
-    sources = [xp.pick(each, gap) for each in (coverage.view_at, following(xp, coverage.view_at))]
+    sources = [xp.pick(each, gap) for each in (coverage.view_at, next_around(xp, coverage.view_at))]
     both = (xp.concatenate(pair, 1) for pair in (sources, [turn, -turn], [weight, weight]))
     return VirtualViews(*both), covered - 2 * excess

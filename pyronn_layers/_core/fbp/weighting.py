@@ -1,4 +1,4 @@
-"""Choose the redundancy weights that a scan needs, and work out their parameters.
+"""This module chooses the redundancy weights that a scan needs, and works out their parameters.
 
 `"auto"` uses the textbook formulas for a centred detector with at most one hole in its views, and
 the general rule for any other scan. It fades between them, so the image never jumps.
@@ -24,7 +24,7 @@ def leaves_a_turn(coverage: Coverage) -> Array:
 
 
 class Weighting:
-    """A scan's redundancy weights, `shares`, and any `virtual` views with theirs."""
+    """A weighting holds a scan's redundancy weights, `shares`, and any `virtual` views."""
 
     def __init__(
         self, coverage: Coverage, angles: Array, known: np.ndarray | None, is_cone: bool

@@ -1,4 +1,4 @@
-"""The weights that go on a sinogram before it is filtered, from a few numbers for each view."""
+"""This module weights a sinogram before it is filtered, from a few numbers for each view."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ _GRID = {"Z": "GridSliceCount", "Y": "GridRowCount", "X": "GridColCount"}
 
 
 class _Dictionary:
-    """Wraps one of ASTRA's two dictionaries, so that an error names the argument."""
+    """This wraps one of ASTRA's two dictionaries, so that an error names the argument."""
 
     def __init__(self, name: str, entries: Any, maker: str) -> None:
         self._expected = f"{name} must be a dictionary from astra.{maker}"

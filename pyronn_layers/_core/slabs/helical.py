@@ -1,4 +1,4 @@
-"""What a run of a helical scan's wedges adds to a slab, and the memory that computing it takes."""
+"""This module computes what a run of a helical scan's wedges adds to a slab, and its memory."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .job import ROWS_AT_ONCE, Block, Job
 
 
 class HelicalJob(Job):
-    """Its blocks are runs of wedges, each with all of its rows."""
+    """A helical job's blocks are runs of wedges, each with all of its rows."""
 
     def _prepare(
         self, scan: Scan, filter: Any, weighting: str, cutoff: float, *flags: bool
@@ -101,6 +101,6 @@ class HelicalJob(Job):
         return np.sign(rows) * math.ceil(own + self._views_per_wedge * self._read_bytes())
 
     def _read_bytes(self) -> int:
-        """Counts a view as it is read, as float32, transposed, and resampled or extrapolated."""
+        """Count a view as it is read, as float32, transposed, and resampled or extrapolated."""
         is_plain = self._wedges.helix.is_regular() and not self._wedges.extension
         return (4 if is_plain else 8) * self._rebinning.view_bytes()

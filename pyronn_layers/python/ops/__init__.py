@@ -1,1 +1,1 @@
-"""The module path that PYRO-NN-Layers 0.1.0 had."""
+"""PYRO-NN-Layers 0.1.0 had this module path."""

@@ -1,4 +1,4 @@
-"""The six functions, where programs for PYRO-NN-Layers 0.1.0 import them from."""
+"""Programs for PYRO-NN-Layers 0.1.0 import its six functions from here."""
 
 from ..._tensorflow import original as _original
 from ..._tensorflow.original import *  # noqa: F403

@@ -1,4 +1,4 @@
-"""Removes the shading that the outer rows of a slow helical scan leave in flat objects.
+"""This module removes the shading that a slow helix's outer rows leave in flat objects.
 
 A slow table measures each line several times. The repeats lower the noise, but they come at large
 cone angles, and their error lies at low frequencies in the plane. Those frequencies therefore come
@@ -53,18 +53,18 @@ class ConeCorrection:
         self._is_covered = np.isin(np.arange(wedges.volume_shape[0]), self._middle.covered())
 
     def smoothed(self, xp: Arrays, filtered: Array) -> Array:
-        """Returns the low frequencies of filtered wedges, on fewer columns."""
+        """Return the low frequencies of filtered wedges, on fewer columns."""
         return _along_rows(xp, filtered, self._smoothing)
 
     def on_grid(
         self, xp: Arrays, backproject: Callable[[Wedges, Array], Array], low: Array, slices: slice
     ) -> Array:
-        """Returns the correction on the coarse grid, for wedges that were `smoothed`."""
+        """Return the correction on the coarse grid, for wedges that were `smoothed`."""
         change = backproject(self._middle, low[:, :, self._rows]) - backproject(self._all, low)
         return change * xp.float32(self.in_field) * xp.float32(self._is_covered[slices, None, None])
 
     def enlarged(self, xp: Arrays, coarse: Array) -> Array:
-        """Interpolates `[batch, z, y, x]` from the coarse grid to the voxels."""
+        """Interpolate `[batch, z, y, x]` from the coarse grid to the voxels."""
         for matrix in self._to_voxels:
             coarse = _along_rows(xp, xp.transpose(coarse, (0, 1, 3, 2)), matrix)
         return coarse

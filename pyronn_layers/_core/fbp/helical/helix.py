@@ -1,4 +1,4 @@
-"""Fits a smooth helix to a scan, and finds how far each view lies from it."""
+"""This module fits a smooth helix to a scan, and finds how far each view lies from it."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Helix(NamedTuple):
     shifts: tuple[np.ndarray | None, np.ndarray | None]
 
     def source_at(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the source's heights and its rises per radian."""
+        """Return the source's heights and its rises per radian."""
         knots, heights, rises = self.path
         return np.interp(angles, knots, heights), np.interp(angles, knots, rises)
 
@@ -47,12 +47,12 @@ class Helix(NamedTuple):
 
 
 def powers(places: np.ndarray, count: int) -> np.ndarray:
-    """Returns the `[4, places]` terms of a cubic, for places from the middle of `count` pixels."""
+    """Return the `[4, places]` terms of a cubic, for places from the middle of `count` pixels."""
     return np.vander(places / count, 4, increasing=True).T
 
 
 def find_helices(scan: Scan, extension: int) -> list[Helix] | None:
-    """Returns a helix for each geometry of a constant scan, or None if the scan is a circle."""
+    """Return a helix for each geometry of a constant scan, or None if the scan is a circle."""
     fits = (_fit(scan, vectors[:, :4], extension) for vectors in scan.op_vectors())
     if scan.states("pitch"):
         return list(fits) or None
@@ -157,7 +157,7 @@ def _fit(scan: Scan, vectors: np.ndarray, extension: int) -> Helix:
 
 
 def _smooth_path(angles: np.ndarray, heights: np.ndarray, row: float) -> np.ndarray:
-    """Returns the straightest `Helix.path` that follows the table's drift to within a row."""
+    """Return the straightest `Helix.path` that follows the table's drift to within a row."""
     line = np.polyfit(angles, heights, 1)
     knots, step = np.linspace(angles[0], angles[-1], int(np.ptp(angles) / np.pi) + 3, retstep=True)
     off_line, drift = heights - np.polyval(line, angles), np.zeros_like(knots)

@@ -1,4 +1,4 @@
-"""Turns a helical scan's views into the filtered wedges that the kernels back project."""
+"""This module turns a helical scan's views into the filtered wedges that are back projected."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .wedges import Wedges
 
 
 class Rebinning:
-    """Wedges with a filter, for the length of one call.
+    """A rebinning makes and filters wedges, for the length of one call.
 
     Each column is interpolated between views, and then each wedge between columns. Rows keep their
     numbers, so with v as the last axis both steps move whole runs of memory. `held` are the first
@@ -59,7 +59,7 @@ class Rebinning:
         self._between_columns = list(zip((column, column + 1), shares, strict=True))
 
     def __call__(self, data: Array, start: Any, indices: Array, factor: Array) -> Array:
-        """Makes wedges of `[batch, view, v, u]`, the held views from `start` along the helix."""
+        """Make wedges of `[batch, view, v, u]`, the held views from `start` along the helix."""
         backend, wedges, helix = self._backend, self._wedges, self._wedges.helix
         xp = NUMPY if isinstance(indices, np.ndarray) else backend
         if not all(shifts is None for shifts in helix.shifts):
@@ -99,7 +99,7 @@ class Rebinning:
         return backend.take(data, backend.indices(copies), axis=2)
 
     def _shifted(self, xp: Arrays, data: Array, start: Any, shifts: np.ndarray) -> Array:
-        """Resamples the views along axis 2, where the smooth helix has its rays."""
+        """Resample the views along axis 2, where the smooth helix has its rays."""
         backend, (batch, views, count, other) = self._backend, self._backend.sizes(data)
         numbers = np.arange(views)
         shifts = xp.take(xp.float32(shifts[self._places]), start + xp.indices(numbers), axis=0)
@@ -118,7 +118,7 @@ class Rebinning:
         return first + second
 
     def in_blocks(self, data: Array, positions: Array, finish: Any = None) -> Array:
-        """Makes the needed wedges of the held views, and puts them at these positions.
+        """Make the needed wedges of the held views, and puts them at these positions.
 
         With `finish(wedges, run)` it returns the sum of that function over the blocks instead.
         """
@@ -153,11 +153,11 @@ class Rebinning:
         return loop(backend, data, self.convolution.factor, self._learnable)
 
     def view_bytes(self) -> int:
-        """Returns the size of one item's view, with its extension."""
+        """Return the size of one item's view, with its extension."""
         return 4 * self._wedges.rows * len(self._wedges.helix.fan_angles)
 
     def wedge_bytes(self) -> int:
-        """Returns the working memory for one item's wedge: its copies, indices and filter."""
+        """Return the working memory for one item's wedge: its copies, indices and filter."""
         wedges, copies = self._wedges, 5 if self._shadow.height is None else 7
         copies += 0 if all(shifts is None for shifts in wedges.helix.shifts) else 3
         own = copies * self.view_bytes() + blocks.float_bytes(32, len(wedges.helix.fan_angles))
@@ -165,7 +165,7 @@ class Rebinning:
 
 
 def _between(xp: Arrays, values: Array, ascending: Array) -> tuple[Array, Array]:
-    """Returns the entry before each value, and how far the value lies towards the next one."""
+    """Return the entry before each value, and how far the value lies towards the next one."""
     before = xp.count_below(ascending[None, 1:-1], values[None])[0]
     low, high = (xp.take(ascending, before + k, axis=0) for k in (0, 1))
     return before, clip(xp, (values - low) / xp.maximum(high - low, 1e-12), 0.0, 1.0)

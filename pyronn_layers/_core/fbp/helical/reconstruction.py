@@ -1,4 +1,4 @@
-"""Finds out whether a scan is helical, and reconstructs each of its helices."""
+"""This module finds out whether a scan is helical, and reconstructs each of its helices."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ from .wedges import Wedges
 
 
 def wedges_of(scan: Scan, weighting: str, extrapolate: bool = False) -> list[Wedges] | None:
-    """Those of each of a helical scan's geometries as of now, after any warnings about the scan.
+    """Return a rebinning plan for each geometry of a helical scan, and warn if it is too short.
 
-    None for any other scan, and for one that has no values yet.
+    Return None for any other scan, and for one that has no values yet.
     """
     if scan.ndim == 2 or not scan.is_cone or (scan.is_regular and not scan.states("pitch")):
         return None
@@ -69,7 +69,7 @@ def fbp_of_helices(
     first_view: int,
     options: tuple[Any, float, bool],
 ) -> Array:
-    """Returns what the views in `[batch, view, v, u]`, from `first_view` on, add to the volume.
+    """Return what the views in `[batch, view, v, u]`, from `first_view` on, add to the volume.
 
     `options` are the filter, its cutoff and `antialias`.
     """
@@ -110,7 +110,7 @@ def backproject_wedges(
     low: Array | None,
     run: Run = blocks.EVERYTHING,
 ) -> Array:
-    """Back projects filtered wedges, and adds the cone correction if `low` holds its input."""
+    """Back project filtered wedges, and add the cone correction if `low` holds its input."""
     slices, tie = slice(0, scan.volume_shape[0]), _tie_to_tensors(scan)
 
     def backproject(wedges: Wedges, data: Array) -> Array:
@@ -126,9 +126,9 @@ def backproject_wedges(
 
 
 def _tie_to_tensors(scan: Scan) -> Array | None:
-    """A zero to add to the kernels' vectors, which were planned from the tensors' values.
+    """Return a zero that makes the kernels' vectors depend on the geometry's tensors.
 
-    A gradient by the geometry then reaches the kernels, which refuse it. Where a graph runs with
+    The geometry's gradient then reaches the kernels, which refuse it. Where a graph runs with
     other values, and has dropped its checks, it is NaN, which they refuse too.
     """
     now = scan.snapshot_if_known()

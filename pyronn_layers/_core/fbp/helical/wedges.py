@@ -1,4 +1,4 @@
-"""The views that a helical scan is rebinned to, and the part of the volume that they cover.
+"""This module plans the wedges that a helical scan is rebinned to, and what they cover.
 
 A wedge holds the rays of one direction in the plane. The ray at distance t from the axis has the
 fan angle asin(t / radius), and comes from the source at the wedge's angle less that fan angle.
@@ -31,7 +31,7 @@ _TRUSTED = 0.97
 
 
 class Wedges:
-    """They are evenly spaced in angle, and numbered in that order. Raises if the feed is steep."""
+    """The wedges are evenly spaced in angle, and numbered in that order. A steep feed raises."""
 
     def __init__(self, scan: Scan, helix: Helix, voxel_size: np.ndarray, extension: int) -> None:
         self.helix, self.extension, self.voxel_size = helix, extension, voxel_size
@@ -60,11 +60,11 @@ class Wedges:
         self.correction = ConeCorrection(self, spare) if spare > 0 else None
 
     def _spare_rows(self, field: float) -> int:
-        """Returns how many rows at each end are not needed to see a field for half a turn."""
+        """Return how many rows at each end are not needed to see a field for half a turn."""
         return math.floor((self.rows - 1) / 2 - self._rows_needed(field) / _TRUSTED - 0.25)
 
     def coarsened(self, step: float, shape: list[int], columns: int, rows: int) -> Wedges:
-        """Returns the middle rows of the wedges, with two columns to each step of a coarse grid."""
+        """Return the middle rows of the wedges, with two columns to each step of a coarse grid."""
         other = copy.copy(self)
         other.volume_shape = (self.volume_shape[0], *shape)
         other.voxel_size = np.array([step, step, self.voxel_size[2]])
@@ -73,11 +73,11 @@ class Wedges:
         return other
 
     def distances(self) -> np.ndarray:
-        """Returns the signed distance of each kept column from the axis."""
+        """Return the signed distance of each kept column from the axis."""
         return (centred(self.kept.stop - self.kept.start) - self._axis_column) * self.column_step
 
     def _choose_columns(self, measured: np.ndarray) -> None:
-        """As far apart as the detector's at the axis, and with its offset, such as a quarter."""
+        """Space the columns like the detector's at the axis, and keep its quarter offset."""
         helix, sign = self.helix, np.sign(measured[-1] - measured[0])
         step = abs(np.diff(measured)).max()
         phase = np.interp(0, sign * measured, np.arange(len(measured))) % 1
@@ -93,11 +93,11 @@ class Wedges:
         self._axis_column = phase - (kept.start + kept.stop - 1) / 2
 
     def foreshortening(self, fan_angles: np.ndarray) -> np.ndarray:
-        """A row's slope, over its slope in the central ray."""
+        """Return a row's slope at these fan angles, over its slope in the central ray."""
         return np.cos(fan_angles * (self._settings.detector == "flat"))
 
     def _rows_needed(self, field: float) -> float:
-        """From the middle one to the edge of the Tam-Danielsson window, for half a turn of rays."""
+        """Return the number of rows from the middle one to the Tam-Danielsson window's edge."""
         helix, fan = self.helix, np.arcsin(field)
         height = helix.steepest_rise() * (np.pi / 2 + fan) / np.cos(fan) / self.foreshortening(fan)
         return float(abs(height / helix.row_step) + abs(helix.level_row))
@@ -118,12 +118,12 @@ class Wedges:
         return self._first + self._step * np.asarray(indices)
 
     def _heights(self) -> np.ndarray:
-        """Of the slices."""
+        """Return the heights of the volume's slices."""
         depth = self.volume_shape[0]
         return (np.arange(depth) - (depth - 1) / 2) * self.voxel_size[2]
 
     def covered(self) -> range:
-        """The slices in whose field every voxel is seen from all directions."""
+        """Return the slices in whose field every voxel is seen from all directions."""
         helix, around = self.helix, np.linspace(0, 2 * np.pi, 64, endpoint=False)
         fan = np.arcsin(self._field * np.sin(around))
         slope = (np.cos(fan) + self._field * np.cos(around)) * self.foreshortening(fan)
@@ -139,7 +139,7 @@ class Wedges:
         return range(int(start), int(stop))
 
     def seeing(self, slices: slice) -> range:
-        """The wedges that may see some slices."""
+        """Return the wedges that may see some slices."""
         helix, heights = self.helix, self._heights()[slices]
         rows = self.rows / 2 + self.padding + abs(helix.level_row)
         half = np.array(self.volume_shape[:0:-1]) / 2 * self.voxel_size[:2]
@@ -150,7 +150,7 @@ class Wedges:
         return range(near[0], near[-1] + 1) if len(near) else range(0)
 
     def needed(self, places: np.ndarray) -> range:
-        """Returns the wedges that see the volume and take from some views, or else the first."""
+        """Return the wedges that see the volume and take from some views, or else the first."""
         helix = self.helix
         angles = np.concatenate([[-np.inf], helix.angles, [np.inf]])
         ends = angles[[places[0], places[-1] + 2]] + np.sort(helix.fan_angles[[0, -1]])
@@ -159,7 +159,7 @@ class Wedges:
         return range(max(start, seeing.start), min(stop, seeing.stop)) or range(1)
 
     def places(self, first: Any, last: Any) -> tuple[Any, Any]:
-        """Returns the start and stop, along the helix, of the views that runs of wedges take."""
+        """Return the start and stop, along the helix, of the views that runs of wedges take."""
         angles, fan = self.helix.angles, self.helix.fan_angles
         ends = self.angles(first) - fan.max(), self.angles(last) - fan.min()
         start, stop = (np.searchsorted(angles[1:-1], end) for end in ends)
@@ -170,7 +170,7 @@ class Wedges:
         return find_shadow(NUMPY, self.voxel_size[None, None], np.eye(3)[2], *sizes)
 
     def settings(self, slices: slice) -> Settings:
-        """The kernels', for filtered wedges and some slices."""
+        """Return the kernels' settings for filtered wedges and some slices."""
         return self._settings._replace(
             volume_shape=(slices.stop - slices.start, *self.volume_shape[1:]),
             detector_shape=(self.rows + 2 * self.padding, self.kept.stop - self.kept.start),
@@ -178,7 +178,7 @@ class Wedges:
         )
 
     def vectors(self, indices: np.ndarray, slices: slice) -> np.ndarray:
-        """The kernels' `[1, wedges, 5, 3]`, which src/core/wedge.h describes."""
+        """Return the kernels' `[1, wedges, 5, 3]` vectors, which src/core/wedge.h describes."""
         helix, (turn, line) = self.helix, np.divmod(indices, self.per_half_turn)
         angle, turns = self.angles(line), -((line - self.count) // self.per_half_turn)
         centre = middle_of(slices, self.volume_shape[0]) * self.voxel_size[2]
