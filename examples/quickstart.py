@@ -55,11 +55,11 @@ def main(argv: Sequence[str] | None = None) -> dict[str, float]:
     )
     phantom = pl.phantoms.shepp_logan()
     truth = phantom.volume(geometry, oversample=4)
-    sinogram = pl.project(truth, geometry)
+    sinogram, measured = pl.project(truth, geometry), phantom.sinogram(geometry)
     few, sparse = geometry.select_views(slice(None, None, SKIP)), sinogram[::SKIP]
     results = {
-        "Sinogram": (sinogram, phantom.sinogram(geometry), len(sinogram)),
-        "FBP": (pl.fbp(sinogram, geometry), truth, len(sinogram)),
+        "Sinogram": (sinogram, measured, len(sinogram)),
+        "FBP": (pl.fbp(measured, geometry), truth, len(sinogram)),
         "Sparse FBP": (pl.fbp(sparse, few), truth, len(sparse)),
         "Gradient descent": (descend(sparse, few, arguments.steps), truth, len(sparse)),
     }

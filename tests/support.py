@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -133,6 +134,13 @@ class Gaussian:
     def sinogram(self, geometry):
         values = self.integrals(*rays_of(geometry), not isinstance(geometry, pl.ParallelBeam))
         return values.reshape(geometry.sinogram_shape).astype(np.float32)
+
+
+def least_memory(geometry, **options):
+    arrays = np.zeros(geometry.sinogram_shape), geometry, np.zeros(geometry.volume_shape)
+    with pytest.raises(ValueError, match=r"memory must be at least .* bytes, .* got 1$") as refusal:
+        pl.fbp_in_slabs(*arrays, memory=1, **options)
+    return int(re.search(r"\d+", str(refusal.value))[0])
 
 
 def allocated_mib():

@@ -21,7 +21,7 @@ CASES = {  # the operator, the scan, and the bytes of a block
     "rolled": ("fbp", ROLLED, 20_000),
     "rolled and curved": ("fbp", ROLLED.replace(detector="curved"), 20_000),
     "gapped half-fan": ("fbp", HALF_FAN, 2_000),
-    "coarse voxels": ("fbp", small_geometry("cone", volume_spacing=(2.1, 3.2, 3.3)), 20_000),
+    "coarse voxels": ("fbp", small_geometry("cone", volume_spacing=(2.1, 3.2, 4.3)), 20_000),
     "project with rays": ("project", ROLLED, 12_000),
     "backproject with rays": ("backproject", ROLLED, 12_000),
 }

@@ -7,7 +7,8 @@ from scipy.ndimage import gaussian_filter
 import pyronn_layers.numpy as pl
 from tests.support import relative_error
 
-odl = pytest.importorskip("odl", "1.0")
+with np.printoptions():  # Importing ODL changes them, which would break the doctests.
+    odl = pytest.importorskip("odl", "1.0")
 tomo = pytest.importorskip("odl.applications.tomo")
 pytest.importorskip("astra")
 

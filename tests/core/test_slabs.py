@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import pyronn_layers as pl
 from pyronn_layers._core.slabs import schedule, stores
 from pyronn_layers._tensorflow.backend import TensorFlowBackend
-from tests.support import circle, matrices_of, noise, relative_error, small_geometry
+from tests.support import circle, least_memory, matrices_of, noise, relative_error, small_geometry
 
 h5py, zarr = pytest.importorskip("h5py"), pytest.importorskip("zarr")
 SIZES = {"volume_shape": (24, 30, 32), "detector_shape": (36, 44)}
@@ -77,13 +77,6 @@ class Watched:
     def __getitem__(self, key):
         self.note(key)
         return self.array[key]
-
-
-def least_memory(geometry):
-    arrays = np.zeros(geometry.sinogram_shape), geometry, np.zeros(geometry.volume_shape)
-    with pytest.raises(ValueError, match=r"memory must be at least .* bytes, .* got 1$") as refusal:
-        pl.fbp_in_slabs(*arrays, memory=1)
-    return int(re.search(r"\d+", str(refusal.value))[0])
 
 
 @pytest.mark.parametrize("name", GEOMETRIES)

@@ -82,7 +82,7 @@ def test_a_wrong_input_is_named(shapes, message):
 def test_a_copy_of_the_fbp_layer_extrapolates():
     geometry = pn.ParallelBeam(volume_shape=(6, 6), detector_shape=11, angles=np.arange(5) * 0.6)
     layer = layers.FilteredBackprojection(geometry, extrapolate=True)
-    sinogram = inputs()[1]
+    sinogram = 3 + inputs()[1]  # The rows end far above air.
     copy = keras.Sequential([keras.Input((5, 11)), type(layer).from_config(layer.get_config())])
     expected = pn.fbp(sinogram, geometry, extrapolate=True)
     assert np.abs(expected - pn.fbp(sinogram, geometry)).max() > 0.01

@@ -14,7 +14,7 @@ from ..arrays import Array, Arrays, may_hold
 class Shadow(NamedTuple):
     """A shadow is a voxel's size in pixels at the axis. A part that has no effect is None."""
 
-    width: Array = None  # `[geometries, 2]`: its mean width, and the `nearness` of `find_shadow`.
+    width: Array = None  # `[geometries, 1, 2]`: its mean width, and `find_shadow`'s `nearness`.
     height: Array = None  # `[geometries, 1]`
     edges: Array = None  # `[geometries, 1, 4]`: an oblong voxel's edges, and how oblong it is.
     direction: Array = None  # `[geometries, views, 3]`: the unit vector along u.
@@ -35,7 +35,7 @@ def find_shadow(
         xp, width
     )
     return Shadow(
-        stack(xp, [width, nearness])[:, 0, 0] if may_hold(xp, width > 1 + 1e-5) else None,
+        stack(xp, [width, nearness])[:, 0] if may_hold(xp, width > 1 + 1e-5) else None,
         height if may_hold(xp, height > 1 + 1e-5) else None,
         xp.concatenate([edges + 0 * oblong, oblong], -1) if may_hold(xp, oblong > 0) else None,
     )
@@ -82,8 +82,8 @@ def gains(xp: Arrays, shadow: Shadow, count: int) -> Array:
     frequencies, exact = xp.float32(np.linspace(0, 0.5, count)), 1.0
     for axis in range(3):
         along = direction[..., axis, None] * frequencies
-        exact = exact * _box_gain(xp, along, edges[..., axis, None], size[:, None, 1:])
-    mean = mean_gain(xp, size, count)[:, None]
+        exact = exact * _box_gain(xp, along, edges[..., axis, None], size[..., 1:])
+    mean = mean_gain(xp, size[:, 0], count)[:, None]
     return mean + edges[..., 3:] * (exact - mean)
 
 

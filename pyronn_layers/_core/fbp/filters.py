@@ -82,7 +82,8 @@ def kernel_of(
     NumPy array.
     """
     cutoff, length, xp = check_cutoff(cutoff), length or columns, cast(Arrays, backend)
-    width = np.ones((1, 2)) if shadow.width is None or shadow.edges is not None else shadow.width
+    serves_all_views = shadow.width is not None and shadow.edges is None
+    width = shadow.width[:, 0] if serves_all_views else np.ones((1, 2))
     if isinstance(filter, str) and isinstance(width, np.ndarray):
         widths = tuple(map(tuple, width.round(6).tolist()))
         widths = widths[:1] if len(set(widths)) == 1 else widths

@@ -26,7 +26,10 @@ from .weights import Weights
 
 
 class Views(NamedTuple):
-    """These are some views, with all that it takes to filter and to back project them."""
+    """These are some views, with all that it takes to filter and to back project them.
+
+    Every array in them is `[geometries, views or 1, ...]`, so that `of_views` can cut it.
+    """
 
     vectors: Array  # The kernels' vectors.
     weights: Weights

@@ -13,6 +13,7 @@ from ..batching import Batch, scan_for
 from ..geometry import Geometry, Scan
 from ..kernels import Operator, Settings
 from .filtering import Filtering
+from .helical.cone_correction import correction_of
 from .helical.rebinning import Rebinning
 from .helical.reconstruction import backproject_wedges, for_each_helix, wedges_of
 from .helical.wedges import Wedges
@@ -52,9 +53,9 @@ def filter_sinogram(
         def rebinned(wedges: Wedges, data: Array) -> Array:
             rebinning = Rebinning(backend, wedges, filter, cutoff, antialias)
             filtered = rebinning.in_blocks(data, np.arange(len(rebinning.needed)))
-            if not wedges.correction:
+            if not (correction := correction_of(wedges)):
                 return filtered
-            low = wedges.correction.smoothed(backend, filtered)
+            low = correction.smoothed(backend, filtered)
             return backend.concatenate([filtered, low if antialias else 0 * low], 3)
 
         return batch.restore("sinogram", for_each_helix(backend, rebinned, found, batch.data))
@@ -94,7 +95,8 @@ def weighted_backproject(
 
     def of_helix(wedges: Wedges, data: Array) -> Array:
         columns = len(wedges.distances())
-        parts = (data[..., :columns], data[..., columns:]) if wedges.correction else (data, None)
+        is_corrected = correction_of(wedges) is not None
+        parts = (data[..., :columns], data[..., columns:]) if is_corrected else (data, None)
         return backproject_wedges(backend, scan, wedges, _all_needed(wedges), *parts)
 
     if layout.wedges:
@@ -139,7 +141,8 @@ def layout_of(scan: Scan, weighting: str) -> Layout:
 
 def _wedge_shape(wedges: Wedges) -> tuple[int, int]:
     rows, columns = wedges.settings(slice(0, 1)).detector_shape
-    return rows, columns + (wedges.correction.columns if wedges.correction else 0)
+    correction = correction_of(wedges)
+    return rows, columns + (correction.columns if correction else 0)
 
 
 def _as_measured(scan: Scan) -> Layout:

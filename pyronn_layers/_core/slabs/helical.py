@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import NUMPY
+from ..fbp.helical.cone_correction import correction_of
 from ..fbp.helical.rebinning import Rebinning
 from ..fbp.helical.reconstruction import wedges_of
 from ..fbp.helical.wedges import Wedges
@@ -25,7 +26,7 @@ class HelicalJob(Job):
         self, scan: Scan, filter: Any, weighting: str, cutoff: float, *flags: bool
     ) -> None:
         (wedges,) = wedges_of(scan, weighting, flags[0]) or []
-        self._wedges, self._correction = wedges, wedges.correction if flags[1] else None
+        self._wedges, self._correction = wedges, correction_of(wedges) if flags[1] else None
         self.volume_shape, (self._rows, self.columns) = scan.settings[:2]
         self.view_sets = [wedges]
         self._rebinning = Rebinning(self._backend, wedges, filter, cutoff, flags[1], ROWS_AT_ONCE)

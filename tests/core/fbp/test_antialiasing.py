@@ -45,6 +45,21 @@ def test_a_coarse_image_is_the_mean_of_a_fine_one():
     assert relative_error(pl.fbp(sinogram, coarse, antialias=False), expected) > 0.3
 
 
+def test_point_samples_undo_project_best_and_cell_means_a_measurement():
+    geometry, head = scan("fan", circle(288), 280, size=64), pl.phantoms.shepp_logan()
+    truth = head.volume(geometry, oversample=4)
+
+    def errors(sinogram):
+        return [
+            relative_error(pl.fbp(sinogram, geometry, antialias=x), truth) for x in (False, True)
+        ]
+
+    points, means = errors(pl.project(truth, geometry))
+    assert points < means
+    points, means = errors(head.sinogram(geometry))
+    assert means < points / 2
+
+
 @pytest.mark.parametrize("spacing", [1, 0.6])
 def test_voxels_no_wider_than_the_pixels_are_point_samples(spacing):
     geometry = scan("cone", circle(20), 24, rows=8, size=8, volume_spacing=spacing)

@@ -9,17 +9,22 @@ with all rows.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...algebra import centred
 from ...arrays import Array, Arrays
+from .wedges import Wedges
 
-if TYPE_CHECKING:
-    from .wedges import Wedges
+
+@functools.lru_cache(maxsize=16)
+def correction_of(wedges: Wedges) -> ConeCorrection | None:
+    """Return the correction, or None if the table is so fast that every row is needed."""
+    spare = wedges.spare_rows(wedges.detector_field)
+    return ConeCorrection(wedges, spare) if spare > 0 else None
 
 
 class ConeCorrection:

@@ -16,6 +16,7 @@ from ...kernels import Operator
 from ..filtering import by_geometry
 from ..redundancy import WEIGHTINGS
 from ..truncation import extension
+from .cone_correction import correction_of
 from .helix import find_helices
 from .rebinning import Rebinning
 from .wedges import Wedges
@@ -79,7 +80,7 @@ def fbp_of_helices(
         indices = np.array(rebinning.needed)
 
         def finish(indices: np.ndarray, filtered: Array, run: Run = blocks.EVERYTHING) -> Array:
-            correction = wedges.correction if options[2] else None
+            correction = correction_of(wedges) if options[2] else None
             low = correction.smoothed(backend, filtered) if correction else None
             return backproject_wedges(backend, scan, wedges, indices, filtered, low, run)
 
@@ -119,10 +120,11 @@ def backproject_wedges(
         settings = settings._replace(learnable=scan.learnable)
         return projector.apply(backend, Operator.VOXEL_BACKPROJECT, data, vectors, settings, run)
 
-    if low is None or wedges.correction is None:
+    correction = correction_of(wedges)
+    if low is None or correction is None:
         return backproject(wedges, filtered)
-    coarse = wedges.correction.on_grid(backend, backproject, low, slices)
-    return backproject(wedges, filtered) + wedges.correction.enlarged(backend, coarse)
+    coarse = correction.on_grid(backend, backproject, low, slices)
+    return backproject(wedges, filtered) + correction.enlarged(backend, coarse)
 
 
 def _tie_to_tensors(scan: Scan) -> Array | None:

@@ -19,7 +19,6 @@ from ...kernels import Settings
 from ...shapes import middle_of
 from ..antialiasing import Shadow, find_shadow
 from ..orbit import USE_SOLVERS
-from .cone_correction import ConeCorrection
 from .helix import Helix
 
 # Within this share of the field's radius, the detector must measure half a turn for every voxel.
@@ -55,11 +54,9 @@ class Wedges:
         self.detector_field = float(np.sin(abs(measured[[0, -1]]).min()))  # over the radius
         self._field = min(self.detector_field, float(corner))
         self._check_feed()
-        self.padding = max(-self._spare_rows(self._field), 0)  # copies of each end row
-        spare = self._spare_rows(self.detector_field)
-        self.correction = ConeCorrection(self, spare) if spare > 0 else None
+        self.padding = max(-self.spare_rows(self._field), 0)  # copies of each end row
 
-    def _spare_rows(self, field: float) -> int:
+    def spare_rows(self, field: float) -> int:
         """Return how many rows at each end are not needed to see a field for half a turn."""
         return math.floor((self.rows - 1) / 2 - self._rows_needed(field) / _TRUSTED - 0.25)
 
@@ -90,7 +87,7 @@ class Wedges:
         self.kept = slice(kept.start - filtered.start, kept.stop - filtered.start)
         self.fan_angles = sign * np.arcsin((np.array(filtered) - phase) * step)
         self.column_step = float(sign * step * helix.radius)
-        self._axis_column = phase - (kept.start + kept.stop - 1) / 2
+        self._axis_column = float(phase) - (kept.start + kept.stop - 1) / 2
 
     def foreshortening(self, fan_angles: np.ndarray) -> np.ndarray:
         """Return a row's slope at these fan angles, over its slope in the central ray."""
