@@ -54,7 +54,7 @@ def export(model: keras.Model, sinogram: np.ndarray, folder: Path) -> None:
     export_portable(model, folder / "portable", batch=None)
     export_portable(model, folder / "portable_one", batch=1)  # ahead of time, all sizes are fixed
     sinogram.tofile(folder / "sinogram.f32")
-    model(sinogram).numpy().tofile(folder / "image.f32")
+    model.predict(sinogram, verbose=0).tofile(folder / "image.f32")
 
 
 def main(argv: Sequence[str] | None = None) -> tuple[float, float]:

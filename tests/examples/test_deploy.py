@@ -18,7 +18,7 @@ pytestmark = pytest.mark.deploy
 TENSORRT = """
     Abs Add And Atan Cast Ceil Concat Conv Cos Div Expand Floor Gather Greater GreaterOrEqual Less
     Loop MatMul Max Min Mul Neg Not Pad Reciprocal ReduceSum Relu Reshape Round Shape Sign Sin Slice
-    Split Sqrt Squeeze Sub Transpose Unsqueeze
+    Split Sqrt Squeeze Sub Sum Transpose Unsqueeze
 """
 
 

@@ -92,7 +92,7 @@ def test_the_originals_functions(kind, direction):
 
 
 def test_the_kernel_gives_the_same_bits_for_any_batch():
-    geometry = small_geometry("cone")
+    geometry = small_geometry("cone", rays_per_pixel=1)  # XLA's own arithmetic would bin the rays.
     spec = tf.TensorSpec([None, *geometry.volume_shape])
     function = tf.function(lambda x: pl.project(x, geometry), [spec], jit_compile=True)
     for batch in (0, 1, 17):

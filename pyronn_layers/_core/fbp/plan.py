@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from .. import blocks, checks, memo
-from ..algebra import centred, dot, unit, without
+from ..algebra import centred, dot, stack, unit, without
 from ..arrays import NUMPY, Array, Arrays, may_hold
 from ..backend import Run
 from ..geometry import Scan, views
@@ -89,7 +89,8 @@ class Planner:
     """A planner surveys a scan, and raises ValueError if it does not suit `fbp`.
 
     What concerns the detector is read from `still`. If the views are only turned, that is the
-    first one alone, which is known while a graph is traced even if the angles are not.
+    first one alone, which is known while a graph is traced even if the angles or the
+    volume's offset are not.
     """
 
     def __init__(self, scan: Scan, weighting: str) -> None:
@@ -99,13 +100,16 @@ class Planner:
             scan = scan.with_vectors(vectors, detector_shape=scan.detector_shape[::-1])
         self.scan, self._vectors, xp = scan, scan.world_vectors(), scan.xp
         has_free_angles = scan.is_regular and "angles" in scan.tensors
-        self._has_scanner = scan.is_regular and scan.scanner is not None
+        still = scan
+        if scan.is_regular and "volume_offset" in scan.tensors:
+            still = scan.replace(volume_offset=0.0)
+        self._has_scanner = scan.is_regular and still.scanner is not None
         if self._has_scanner:
-            self._still = cast(Scan, scan.scanner)
+            self._still = cast(Scan, still.scanner)
             survey = _survey_of_scanner(self._still)
         else:
-            self._still = scan.replace(angles=[0.0]) if has_free_angles else scan
-            survey = _survey(self._still, None if has_free_angles else self._vectors)
+            self._still = still.replace(angles=[0.0]) if has_free_angles else still
+            survey = _survey(self._still, self._vectors if self._still is scan else None)
         self.orbit, self.detector, field, self._half_fan = survey
 
         if scan.is_regular:
@@ -174,6 +178,9 @@ class Planner:
         vectors, shadow = self._vectors, Shadow()
         if antialias:
             shadow = _shadow_of_scanner(self._still) if self._has_scanner else self._shadow()
+            if scan.is_cone and shadow.width is not None and "volume_offset" in scan.tensors:
+                width = stack(xp, [shadow.width[..., 0], self._nearness(scan)[..., 0]])
+                shadow = shadow._replace(width=width)
         if self._shear is not None and not scan.is_curved:
             vectors = sheared_vectors(xp, vectors, blocks.map_arrays(xp.float64, self._shear))
 
@@ -204,19 +211,23 @@ class Planner:
         moving = dict.fromkeys(still.tensors.keys() & {"detector_offset", "detector_roll"}, 0.0)
         if still.is_regular and moving and still.tensors.keys() == moving.keys():
             return Planner(still.replace(angles=[0.0], **moving), "uniform")._shadow()
-        orbit, voxel, nearness = self.orbit, still.voxel_size(), 0.0
-        if still.is_cone:
-            shape = xp.float64(still.settings.volume_shape[::-1])
-            half = dot(xp, (voxel * shape) ** 2, 1.0 - orbit.axis**2) / 8
-            apart = without(xp, still.volume_centre() - orbit.centre, orbit.axis)
-            reach = 0.9 * xp.sqrt(half) + xp.sqrt(dot(xp, apart, apart) + 1e-12 * half)
-            nearness = xp.mean(reach / orbit.radius, axis=1, keepdims=True)
+        orbit, voxel = self.orbit, still.voxel_size()
+        nearness = self._nearness(still) if still.is_cone else 0.0
         shadow = find_shadow(xp, voxel, orbit.axis, *self.detector.pixel_size(), nearness)
         if xp.known(orbit.axis) is None and "volume_spacing" not in still.tensors:
             in_plane = np.atleast_1d(still.parameters["volume_spacing"])[..., -2:]
             if not np.ptp(in_plane, axis=-1).any():  # A graph takes the axis to lie along z.
                 shadow = shadow._replace(edges=None)
         return shadow._replace(height=None) if self._rows == 1 else shadow
+
+    def _nearness(self, scan: Scan) -> Array:
+        """Return the distance from the axis that the volume reaches, over the source's."""
+        xp, orbit = scan.xp, blocks.map_arrays(scan.xp.float64, self.orbit)
+        extent = scan.voxel_size() * xp.float64(scan.settings.volume_shape[::-1])
+        half = dot(xp, extent**2, 1.0 - orbit.axis**2) / 8
+        apart = without(xp, scan.volume_centre() - orbit.centre, orbit.axis)
+        reach = 0.9 * xp.sqrt(half) + xp.sqrt(dot(xp, apart, apart) + 1e-12 * half)
+        return xp.mean(reach / orbit.radius, axis=1, keepdims=True)
 
     def _margin(self, fading: Array) -> tuple[int, Array]:
         """Return the columns that keep the filter's tails beyond a short edge, and their mask."""
