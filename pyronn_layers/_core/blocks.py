@@ -23,17 +23,19 @@ def float_bytes(*sizes: Any) -> int:
 
 
 def views_per_block(backend: Backend, views: Any, view_bytes: float, room: float) -> int | None:
-    """Return how many views fit into `room` bytes, or None if all of them do.
-
-    A GPU gets more room, since there each operation should have much to do.
-    """
+    """Return how many views fit into `room` bytes, or None if all of them do."""
     if not isinstance(views, int) or views * view_bytes <= room:
         return None
-    if backend.is_on_gpu():
-        room = max(room, min(_GPU_BYTES, max(views * view_bytes / 4, 8 * LEAST_BYTES)))
     blocks = math.ceil(views / max(room // view_bytes, 1))
     blocks = min(blocks, _MOST_UNROLLED) if backend.unrolls_loops() else blocks
     return math.ceil(views / blocks) if blocks > 1 else None
+
+
+def views_per_filtered_block(backend: Backend, views: Any, view_bytes: float, room: float) -> Any:
+    """Give a GPU more room for `fbp`, whose many operations should each have much to do there."""
+    if isinstance(views, int) and views * view_bytes > room and backend.is_on_gpu():
+        room = max(room, min(_GPU_BYTES, max(views * view_bytes / 4, 8 * LEAST_BYTES)))
+    return views_per_block(backend, views, view_bytes, room)
 
 
 def room_to_filter(volume_bytes: int) -> int:

@@ -15,6 +15,7 @@ from .._core.backend import Backend, Run, Step
 from .._core.kernels import Operator, Settings
 from . import gradients, ops, portable
 from .arrays import TensorFlowArrays
+from .library import is_under_xla
 
 R = TypeVar("R")
 State = TypeVar("State")
@@ -94,8 +95,19 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
     def over_blocks(self, step: Step, sums: list[Any], first: int, size: int, count: int) -> Any:
         if tf.executing_eagerly() or self.unrolls_loops():
             return super().over_blocks(step, sums, first, size, count)
-        state = tf.range(first, first + size), sums
-        return self.loop(lambda now: (now[0] + size, step(*now)), state, count)[1]
+
+        def body(run: tf.Tensor, before: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+            pairs = zip(step(run, before), before, strict=True)
+            return run + size, [tf.ensure_shape(new, old.shape) for new, old in pairs]
+
+        # Only XLA needs `maximum_iterations`. A GPU would test it, so each block would wait.
+        return tf.while_loop(
+            lambda run, _: run[0] < first + count * size,
+            body,
+            (tf.range(first, first + size), sums),
+            parallel_iterations=1,
+            maximum_iterations=count if is_under_xla() else None,
+        )[1]
 
     def add_views(self, total: Any, views: Run, part: tf.Tensor, length: int) -> tf.Tensor:
         """Add to some views without a copy: by a scatter under XLA, and else by an in-place op."""
@@ -103,7 +115,7 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
         views = self.indices(np.arange(length)[views] if isinstance(views, slice) else views)
         rows = tf.reshape(tf.range(items)[:, None] * length + views, [-1])
         part, shape = tf.reshape(part, [-1, *view]), [items * length, *view]
-        if self.unrolls_loops() or tf.__internal__.get_enclosing_xla_context() is not None:
+        if self.unrolls_loops() or is_under_xla():
             total = tf.zeros(shape) if total is None else tf.reshape(total, shape)
             total = tf.tensor_scatter_nd_add(total, rows[:, None], part)
         else:

@@ -40,3 +40,8 @@ def follow_thread_setting() -> None:
 
 
 follow_thread_setting()
+
+
+def is_under_xla() -> bool:
+    """Return whether XLA will compile the graph that is being traced."""
+    return tf.__internal__.get_enclosing_xla_context() is not None

@@ -46,6 +46,8 @@ def _gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor | None, 
     upstream = tf.convert_to_tensor(upstream)
     unasked = getattr(op, "skip_input_indices", None) or ()
     by_data = None if 0 in unasked else apply(operator.transpose, upstream, vectors, settings)
+    if by_data is not None:  # A graph would otherwise lose the size of the batch.
+        by_data.set_shape(data.shape)
     if not settings.learnable or 1 in unasked:
         return by_data, None
     # Both operators of a pair need the gradient of <sinogram, A volume> with respect to the

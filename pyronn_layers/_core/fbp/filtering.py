@@ -82,7 +82,7 @@ class Filtering:
         room = blocks.room_to_filter(blocks.float_bytes(items, *plan.settings.volume_shape))
         view_bytes = blocks.float_bytes(items, self._rows) * self.row_bytes() // 4
         is_plain = not (plan.swapped or plan.padding or views.shear)
-        size = blocks.views_per_block(xp, count, view_bytes, room)
+        size = blocks.views_per_filtered_block(xp, count, view_bytes, room)
         size = size and -(-size // 2)  # A loop also holds its result, and a graph two blocks.
         transposed = self._transposed if is_plain else None
         loop = blocks.Loop(of_block, count, size, transposed=transposed, is_linear=self.is_linear)

@@ -110,7 +110,7 @@ def _backproject_filtered(xp: Backend, filtering: Filtering, data: Array, views:
     if blocks.sums_cheaply(xp, settings.volume_shape, data):
         room = blocks.LEAST_BYTES + blocks.float_bytes(*data.shape) // 4
     view_bytes = blocks.float_bytes(items, *settings.detector_shape)
-    size = blocks.views_per_block(xp, count, view_bytes, room)
+    size = blocks.views_per_filtered_block(xp, count, view_bytes, room)
     loop = blocks.Loop(
         of_group, count, size and -(-size // 2), writes=None, is_linear=filtering.is_linear
     )

@@ -128,7 +128,7 @@ class Rebinning:
         fan = np.ptp(wedges.helix.fan_angles) / np.pi * wedges.per_half_turn
         each = blocks.float_bytes(items) // 4 * self.wedge_bytes()
         room = max(blocks.room_to_filter(blocks.float_bytes(items, *volume)), fan * each / 2)
-        size = blocks.views_per_block(backend, len(indices), each, room)
+        size = blocks.views_per_filtered_block(backend, len(indices), each, room)
         runs = wedges.places(indices, np.minimum(indices + (size or len(indices)) - 1, indices[-1]))
         starts, stops = (np.searchsorted(self._places, places) for places in runs)
         length = max(int((stops - starts).max()), 1)
