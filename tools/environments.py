@@ -22,7 +22,7 @@ NAMES = {
     AARCH64: ("linux-aarch64", "aarch64-manylinux_2_28"),
     WINDOWS: ("win-64", "x86_64-pc-windows-msvc"),
 }
-TEST_PACKAGES = ("hypothesis", "pytest", "scipy")
+TEST_PACKAGES = ("hypothesis", "pytest", "scipy", "tqdm")
 # Users' folders have spaces and letters outside ASCII.
 AWKWARD_FOLDER = "Röntgen Labor"
 

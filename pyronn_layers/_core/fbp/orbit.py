@@ -160,13 +160,15 @@ def _is_near(scan: Scan, vectors: Array, orbit: Orbit) -> Array:
         return abs(tilt - xp.mean(tilt, axis=1, keepdims=True)) < np.sin(np.radians(5))
     radius = xp.mean(orbit.radius, axis=1, keepdims=True)
     row = norm(xp, v) * radius / norm(xp, centre - first)  # as high as it is at the axis
-    # The source may stray from the plane as far as every view still sees the volume's slices.
+    # A typical source may lie off the plane as far as its view still sees all of the volume's
+    # slices. Single views, as of a moving object, may stray by a quarter of the detector.
     rows, shape = scan.settings.detector_shape[0], xp.float64(scan.settings.volume_shape[::-1])
     top = dot(xp, abs(orbit.axis), scan.voxel_size() * (shape - 1) / 2)
     top = top + abs(dot(xp, scan.volume_centre() - orbit.centre, orbit.axis))
-    leeway = xp.minimum(row * rows / 2 - top, row * rows / 4)
-    leeway = xp.minimum(xp.maximum(leeway, row * max(rows / 16, 2)), radius / 10)
-    in_plane = abs(dot(xp, first - orbit.centre, orbit.axis)) < leeway
+    leeway = xp.maximum(row * rows / 2 - top, row * max(rows / 16, 2))
+    height = dot(xp, first - orbit.centre, orbit.axis)
+    in_plane = abs(height) < xp.minimum(row * max(rows / 4, 2), radius / 10)
+    in_plane = in_plane & (xp.mean(height**2, axis=1, keepdims=True) < leeway**2)
     return in_plane & (abs(orbit.radius - radius) < radius / 5)
 
 
