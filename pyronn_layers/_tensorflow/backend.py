@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -65,8 +66,7 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
             return state
 
         def body(*leaves: tf.Tensor) -> list[tf.Tensor]:
-            after = tf.nest.flatten(step(tf.nest.pack_sequence_as(state, leaves)))
-            return [tf.ensure_shape(new, old.shape) for new, old in zip(after, leaves, strict=True)]
+            return _shaped(tf.nest.flatten(step(tf.nest.pack_sequence_as(state, leaves))), leaves)
 
         def condition(*leaves: tf.Tensor) -> Any:
             return True if goes_on is None else goes_on(tf.nest.pack_sequence_as(state, leaves))
@@ -97,8 +97,7 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
             return super().over_blocks(step, sums, first, size, count)
 
         def body(run: tf.Tensor, before: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            pairs = zip(step(run, before), before, strict=True)
-            return run + size, [tf.ensure_shape(new, old.shape) for new, old in pairs]
+            return run + size, _shaped(step(run, before), before)
 
         # Only XLA needs `maximum_iterations`. A GPU would test it, so each block would wait.
         return tf.while_loop(
@@ -122,7 +121,7 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
             if total is None:  # Unlike constant zeros, these belong to one call alone.
                 with tf.control_dependencies([part]):
                     total = tf.raw_ops.Empty(shape=shape, dtype=tf.float32, init=True)
-            total = _add_in_place(tf.reshape(total, shape), rows, part)
+            total = tf.raw_ops.InplaceAdd(x=tf.reshape(total, shape), i=rows, v=part)
         return tf.reshape(total, [items, length, *view])
 
     def unless_zero(self, weight: tf.Tensor, like: tf.Tensor, compute: Callable[..., Any]) -> Any:
@@ -157,10 +156,20 @@ class TensorFlowBackend(TensorFlowArrays, Backend):
         return "fft" if self.is_on_gpu() else "product"
 
 
-@tf.custom_gradient
-def _add_in_place(total: tf.Tensor, rows: tf.Tensor, part: tf.Tensor) -> Any:
-    result = tf.raw_ops.InplaceAdd(x=tf.stop_gradient(total), i=rows, v=tf.stop_gradient(part))
-    return result, lambda upstream: (upstream, None, tf.gather(upstream, rows))
+def _shaped(after: list[tf.Tensor], before: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """Tell a loop that its state keeps its shapes. `tf.ensure_shape` has no forward mode."""
+    for new, old in zip(after, before, strict=True):
+        new.set_shape(old.shape)
+    return after
+
+
+def _gradient_of_addition(op: tf.Operation, upstream: tf.Tensor) -> Any:
+    """TensorFlow has none for this op, and a custom gradient would fail inside nested loops."""
+    return upstream, None, tf.gather(upstream, op.inputs[1])
+
+
+with contextlib.suppress(KeyError):  # Another package, or a later TensorFlow, may have one.
+    tf.RegisterGradient("InplaceAdd")(_gradient_of_addition)
 
 
 @functools.cache
