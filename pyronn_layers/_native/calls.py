@@ -127,7 +127,7 @@ def submit(
         return
     allocator = _Allocator(gpu.allocate, [])
     device = -1 if gpu.device is None else gpu.device
-    target = interface.Gpu(gpu.stream, gpu.stream is not None, device, _allocate, id(allocator))
+    target = interface.Gpu(gpu.stream, gpu.stream is not None, device, _allocate, allocator)
     status = library.pyronn_run(call, interface.Inputs(*inputs), output, target)
     if allocator.errors:
         raise allocator.errors.pop()
@@ -172,8 +172,7 @@ class _Allocator(NamedTuple):
 
 
 @interface.Allocate
-def _allocate(identity: int, size: int) -> int | None:
-    allocator = ctypes.cast(identity, ctypes.py_object).value
+def _allocate(allocator: _Allocator, size: int) -> int | None:
     try:
         return int(allocator.allocate(size))
     except BaseException as error:

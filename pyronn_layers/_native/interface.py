@@ -9,7 +9,7 @@ from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
 MAX_INPUTS = 3
 EXCEPTIONS = {3: ValueError, 8: MemoryError}  # Any other status code becomes a RuntimeError.
 
-Allocate = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t)
+Allocate = ctypes.CFUNCTYPE(c_void_p, ctypes.py_object, c_size_t)
 ShouldStop = ctypes.CFUNCTYPE(c_int)
 Inputs = c_void_p * MAX_INPUTS
 
@@ -54,7 +54,7 @@ class Gpu(ctypes.Structure):
         ("has_stream", c_int),
         ("device", c_int),
         ("allocate", Allocate),
-        ("allocator", c_void_p),
+        ("allocator", ctypes.py_object),
         ("vectors_on_device", c_int),
         ("gradient_on_device", c_int),
     )

@@ -24,7 +24,8 @@ def _minimum(a: torch.Tensor, b: Any) -> torch.Tensor:
 
 
 def _take(array: torch.Tensor, indices: torch.Tensor, axis: int) -> torch.Tensor:
-    if indices.ndim == 1:  # This is several times faster than indexing.
+    # This is several times faster than indexing, but copies all of an array that is broadcast.
+    if indices.ndim == 1 and array.stride(axis) != 0:
         return array.index_select(axis, indices)
     return array[(*[slice(None)] * (axis % array.ndim), indices)]
 

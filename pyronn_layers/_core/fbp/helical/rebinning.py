@@ -127,7 +127,8 @@ class Rebinning:
         # A run reads a fan's worth of views more than it has wedges, so it should not be short.
         fan = np.ptp(wedges.helix.fan_angles) / np.pi * wedges.per_half_turn
         each = blocks.float_bytes(items) // 4 * self.wedge_bytes()
-        room = max(blocks.room_to_filter(blocks.float_bytes(items, *volume)), fan * each / 2)
+        # A loop also holds its result, and a gradient several copies of each block.
+        room = max(blocks.room_to_filter(blocks.float_bytes(items, *volume)) / 3, fan * each / 2)
         size = blocks.views_per_filtered_block(backend, len(indices), each, room)
         runs = wedges.places(indices, np.minimum(indices + (size or len(indices)) - 1, indices[-1]))
         starts, stops = (np.searchsorted(self._places, places) for places in runs)
