@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .. import tensors
 from ..algebra import clip, dot, linear_step, rise, stack
 from ..arrays import Array, Arrays, may_hold
+from ..backend import Backend
 
 
 class Shadow(NamedTuple):
@@ -87,8 +89,18 @@ def gains(xp: Arrays, shadow: Shadow, count: int) -> Array:
     return mean + edges[..., 3:] * (exact - mean)
 
 
-def average_rows(xp: Arrays, data: Array, height: Array) -> Array:
-    """Average `[geometries, items, view, v, u]` over a box along v, and mirror it at the ends."""
+def average_rows(xp: Backend, data: Array, height: Array) -> Array:
+    """Average `[geometries, items, view, v, u]` over a box along v, and mirror it at the ends.
+
+    That is its own transpose, which is much faster than the gradients of its slices.
+    """
+    average = functools.partial(_average_rows, xp, height)
+    if tensors.holds_tensor(height) or not xp.is_eager():
+        return average(data)
+    return xp.with_pull_back(average, lambda _, upstream, *__: [average(upstream)], [data], True)
+
+
+def _average_rows(xp: Arrays, height: Array, data: Array) -> Array:
     rows, known = data.shape[3], tensors.current_value(height)
     height = xp.minimum(xp.float32(height), 2.0 * rows)[:, :, None, None, None]
 
