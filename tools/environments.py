@@ -40,7 +40,7 @@ ENVIRONMENTS = {
     # From 3.12 on Python calls CopyFile2, which Wine 8 lacks.
     "windows-newest": Environment(WINDOWS, "3.11", ("tensorflow",)),
     # PyPI's PyTorch for Windows is the CPU build.
-    "windows-torch": Environment(WINDOWS, "3.11", ("torch", "tqdm")),
+    "windows-torch": Environment(WINDOWS, "3.11", ("torch",)),
     "linux-2.16": Environment(X86_64, "3.10", ("tensorflow==2.16.*",)),
     "linux-2.19": Environment(X86_64, "3.12", ("tensorflow-cpu==2.19.*",)),
     "linux-newest": Environment(X86_64, "3.13", ("tensorflow", "numpy<2.6")),

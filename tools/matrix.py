@@ -24,7 +24,7 @@ KERNEL_TESTS = ["tests/conformance/test_values.py", "tests/tensorflow/test_geome
 
 # Under Wine 8, PyTorch itself crashes on any exception in a backward pass.
 PYTORCH_TESTS = ["tests/conformance", "tests/torch/test_modules.py"]
-PYTORCH_TESTS += ["-k", "torch and not a_second_derivative_raises"]
+PYTORCH_TESTS += ["-k", "torch and not a_second_derivative_raises and not has_no_gradient"]
 
 
 def examine(name: str, wheels: Path, refresh: bool, tests: list[str] | None) -> list[str]:

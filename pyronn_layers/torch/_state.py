@@ -11,6 +11,7 @@ from torch._C import (
     _are_functorch_transforms_active,
     _AutoDispatchBelowAutograd,
     _DisableFuncTorch,
+    _has_storage,
     _SetExcludeDispatchKeyGuard,
 )
 from torch._guards import CompileContext
@@ -68,11 +69,12 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 
 def _has_memory(tensor: torch.Tensor) -> bool:
-    try:
-        storage = tensor.untyped_storage()
-        return storage.device.type != "meta" and bool(storage.data_ptr() or not tensor.numel())
-    except RuntimeError:  # The tensor only wraps another one.
+    """Rule out the wrappers by asking, because under Wine an exception from C++ crashes PyTorch."""
+    is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    if is_wrapper or not _has_storage(tensor) or torch._is_functional_tensor(tensor):
         return False
+    storage = tensor.untyped_storage()
+    return storage.device.type != "meta" and bool(storage.data_ptr() or not tensor.numel())
 
 
 def in_forward_mode() -> bool:
