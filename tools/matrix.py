@@ -22,9 +22,11 @@ TESTS = ["@tests/on_every_platform.txt"]
 # QEMU is slow, and what differs there is the kernels.
 KERNEL_TESTS = ["tests/conformance/test_values.py", "tests/tensorflow/test_geometry_gradients.py"]
 
-# Under Wine 8, PyTorch itself crashes on any exception in a backward pass.
+# Under Wine 8, PyTorch can crash on an exception that passes through its C++ code. These tests
+# raise one in a backward pass, or crash after a solver was compiled.
+CRASHING = ["a_second_derivative_raises", "has_no_gradient", "a_traced_geometry"]
 PYTORCH_TESTS = ["tests/conformance", "tests/torch/test_modules.py"]
-PYTORCH_TESTS += ["-k", "torch and not a_second_derivative_raises and not has_no_gradient"]
+PYTORCH_TESTS += ["-k", " and not ".join(["torch", *CRASHING])]
 
 
 def examine(name: str, wheels: Path, refresh: bool, tests: list[str] | None) -> list[str]:
@@ -50,6 +52,8 @@ def examine(name: str, wheels: Path, refresh: bool, tests: list[str] | None) -> 
         output = installation.python("-m", "pytest", "-q", "--tb=short", "-rs", *tests)
         print(output, flush=True)
     counts = re.findall(r"\d+ (?:passed|skipped)", output.strip().splitlines()[-1])
+    if not counts:
+        raise BuildError("pytest ended without a summary")
     package = next(each for each in ("tensorflow", "tensorflow-cpu", "torch") if each in facts)
     framework = facts[package] + ("" if package == "tensorflow" else f" (`{package}`)")
     python = facts["Python"].split()[0]
