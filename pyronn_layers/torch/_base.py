@@ -44,7 +44,7 @@ class ScanModule(torch.nn.Module):
         return self._original._with_tensors(given, self._frozen) if given else self._original
 
     def _hold(self, name: str, value: Any) -> Any:
-        """Register an argument's tensors, and returns it with `_Attribute`s in their places."""
+        """Register an argument's tensors, and return it with `_Attribute`s in their places."""
         if isinstance(value, (list, tuple)):
             return tuple(self._hold(f"{name}_{k}", entry) for k, entry in enumerate(value))
         if isinstance(value, torch.nn.Parameter):

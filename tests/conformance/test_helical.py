@@ -37,5 +37,7 @@ def test_a_geometry_of_tensors_serves_but_has_no_gradient(autodiff):
 
     expected = reference.fbp(SINOGRAM, GEOMETRY.replace(pitch=pitch))
     assert relative_error(front.numpy(call(front.tensor(pitch))), expected) < 1e-4
-    with pytest.raises(Exception, match="helical scan has no gradient with respect to"):
+    with pytest.raises(
+        Exception, match="helical scan has no gradient with respect to the geometry"
+    ):
         front.numpy(front.vjp(call, [front.tensor(pitch)], upstream)[0])

@@ -33,9 +33,8 @@ def find_shadow(
     edges, heights = (xp.maximum(voxel / unit, 1.0) for unit in (pixel, row))
     width = xp.sqrt(dot(xp, across, edges**2))
     height = xp.sqrt(dot(xp, (1.0 - tilt) * axis**2 + tilt * across, heights**2))[:, 0]
-    oblong = linear_step(xp, dot(xp, across, (edges / width - 1.0) ** 2), 1e-3, 4e-3) * _is_wide(
-        xp, width
-    )
+    variance = dot(xp, across, (edges / width - 1.0) ** 2)
+    oblong = linear_step(xp, variance, 1e-3, 4e-3) * _is_wide(xp, width)
     return Shadow(
         stack(xp, [width, nearness])[:, 0] if may_hold(xp, width > 1 + 1e-5) else None,
         height if may_hold(xp, height > 1 + 1e-5) else None,

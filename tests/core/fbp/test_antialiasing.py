@@ -60,6 +60,19 @@ def test_point_samples_undo_project_best_and_cell_means_a_measurement():
     assert means < points / 2
 
 
+def test_point_samples_return_a_projected_head_within_a_tenth():
+    geometry = pl.FanBeam(
+        volume_shape=(96, 96),
+        detector_shape=288,
+        detector_spacing=0.75,
+        angles=circle(288),
+        source_isocenter_distance=192,
+        source_detector_distance=288,
+    )
+    head = pl.phantoms.shepp_logan().volume(geometry, oversample=4)
+    assert relative_error(pl.fbp(pl.project(head, geometry), geometry, antialias=False), head) < 0.1
+
+
 @pytest.mark.parametrize("spacing", [1, 0.6])
 def test_voxels_no_wider_than_the_pixels_are_point_samples(spacing):
     geometry = scan("cone", circle(20), 24, rows=8, size=8, volume_spacing=spacing)

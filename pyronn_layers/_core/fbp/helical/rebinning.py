@@ -118,7 +118,7 @@ class Rebinning:
         return first + second
 
     def in_blocks(self, data: Array, positions: Array, finish: Any = None) -> Array:
-        """Make the needed wedges of the held views, and puts them at these positions.
+        """Make the needed wedges of the held views, and put them at these positions.
 
         With `finish(wedges, run)` it returns the sum of that function over the blocks instead.
         """

@@ -116,8 +116,7 @@ class Wedges:
 
     def _heights(self) -> np.ndarray:
         """Return the heights of the volume's slices."""
-        depth = self.volume_shape[0]
-        return (np.arange(depth) - (depth - 1) / 2) * self.voxel_size[2]
+        return centred(self.volume_shape[0]) * self.voxel_size[2]
 
     def covered(self) -> range:
         """Return the slices in whose field every voxel is seen from all directions."""
